@@ -1,0 +1,189 @@
+//! The arms of a `classify`.
+
+use syn::ext::IdentExt;
+
+use super::Checker;
+use super::expr::{Place, Ty};
+use crate::ir::{Arm, Atom, Expr, FieldId, Kind, Op};
+use crate::syntax;
+
+const MAX_ARMS: usize = 512;
+
+/// The values that one alternative of a pattern matches.
+enum Values {
+    Range(i128, i128),
+    Bytes(Vec<u8>),
+}
+
+impl Values {
+    fn meets(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Range(a, b), Self::Range(c, d)) => a <= d && c <= b,
+            (Self::Bytes(a), Self::Bytes(b)) => a == b,
+            _ => false,
+        }
+    }
+
+    fn single(&self) -> Option<Expr> {
+        match self {
+            Self::Range(first, last) => (first == last).then_some(Expr::Number(*first)),
+            Self::Bytes(bytes) => Some(Expr::Bytes(bytes.clone())),
+        }
+    }
+
+    fn test(&self, subject: &Expr) -> Expr {
+        let compare = |op, number: &i128| subject.clone().op(op, Expr::Number(*number));
+        match (self, subject) {
+            (Self::Bytes(bytes), Expr::Atom(atom)) => Expr::Is(atom.field(), bytes.clone()),
+            (Self::Range(first, last), _) if first < last => {
+                compare(Op::Ge, first).op(Op::And, compare(Op::Le, last))
+            }
+            (Self::Range(only, _), _) => compare(Op::Eq, only),
+            (Self::Bytes(_), _) => Expr::TRUE.not(),
+        }
+    }
+}
+
+impl Checker<'_> {
+    /// The arms of the field `id`, and the tag, if they choose by a plain field.
+    pub(super) fn arms(
+        &mut self,
+        id: FieldId,
+        on: &syntax::Expr,
+        arms: &[syntax::Arm],
+    ) -> Option<(Option<FieldId>, Vec<Arm>)> {
+        let subject = self.expr(on, Place::Condition(id));
+        if subject.as_ref().is_some_and(|(_, ty)| *ty == Ty::Literal) {
+            self.errors.report(
+                on.span,
+                "a string cannot choose an arm",
+                "name a field, and put strings in the patterns",
+            );
+            return None;
+        }
+        if arms.is_empty() || arms.len() > MAX_ARMS {
+            self.errors.report(
+                on.span,
+                format!("a `classify` has 1 to {MAX_ARMS} arms"),
+                "an arm is `pattern => Name { fields }`",
+            );
+            return None;
+        }
+        let frame = &mut self.frame;
+        let (parent, cursor, stem) =
+            (frame.parent.replace(id), frame.cursor.clone(), frame.stem.clone());
+        let (visible, taken) = (frame.visible.len(), frame.taken.len());
+        let mut names = Vec::new();
+        let mut checked = Vec::new();
+        let mut patterns: Vec<Option<Vec<Values>>> = Vec::new();
+        for arm in arms {
+            let values = subject.as_ref().and_then(|subject| self.pattern(arm, subject));
+            let rivals = values
+                .as_ref()
+                .map_or(Vec::new(), |values| self.rivals(arm, values, arms, &patterns));
+            let guard =
+                arm.guard.as_ref().and_then(|guard| self.condition(guard, Place::Condition(id)));
+            let (mut when, mut tag) = (Expr::TRUE, None);
+            if let (Some(values @ [first, ..]), Some((subject, _))) = (values.as_deref(), &subject)
+            {
+                when = Expr::join(
+                    Op::Or,
+                    &values.iter().map(|values| values.test(subject)).collect::<Vec<_>>(),
+                );
+                tag = first.single().filter(|_| values.len() == 1);
+            }
+            patterns.push(values);
+
+            self.frame.stem = format!("{stem}{}", arm.name.unraw());
+            let body = self.scope(&arm.body);
+            names.extend(self.frame.taken.drain(taken..));
+            self.frame.visible.truncate(visible);
+            self.frame.cursor.clone_from(&cursor);
+            let (docs, name, guarded) = (arm.docs.clone(), arm.name.clone(), arm.guard.is_some());
+            let when = when.op(Op::And, guard.unwrap_or(Expr::TRUE));
+            checked.push(Arm { docs, name, when, tag, guarded, rivals, body, tuple: arm.tuple });
+        }
+        (self.frame.parent, self.frame.stem) = (parent, stem);
+        self.frame.taken.append(&mut names);
+
+        let tag = match subject?.0 {
+            Expr::Atom(Atom::Value(tag))
+                if !matches!(self.frame.packet[tag].kind, Kind::Param(_)) =>
+            {
+                Some(tag)
+            }
+            _ => None,
+        };
+        Some((tag, checked))
+    }
+
+    /// The alternatives of an arm's pattern; none for `_`.
+    fn pattern(&mut self, arm: &syntax::Arm, (subject, ty): &(Expr, Ty)) -> Option<Vec<Values>> {
+        let (variant, range) = match (subject, ty) {
+            (_, Ty::Bool | Ty::Flag | Ty::Order) => (None, (0, 1)),
+            (Expr::Atom(Atom::Value(id)), _) => {
+                (self.variant_of(*id), self.frame.packet[*id].range())
+            }
+            _ => (None, (i64::MIN.into(), u64::MAX.into())),
+        };
+        let mut alternative = |(first, last): &(syntax::Expr, Option<syntax::Expr>)| {
+            if let (Ty::BytesField(id), None) = (ty, last) {
+                return self.bytes_for(*id, first).map(Values::Bytes);
+            }
+            let mut end = |end: &syntax::Expr| {
+                let value = self.typed(end, Place::Plain(variant), *ty)?;
+                if value.number().is_none() {
+                    self.errors.report(
+                        end.span,
+                        "a pattern is a constant",
+                        "compare fields in a guard: `_ when (a == b) => ..`",
+                    );
+                }
+                value.number().filter(|_| self.within(&value, range, end.span))
+            };
+            let from = end(first)?;
+            let to = last.as_ref().map_or(Some(from), end)?;
+            if from > to {
+                self.errors.report(
+                    first.span,
+                    "this range is empty",
+                    "write the smaller end first",
+                );
+                return None;
+            }
+            Some(Values::Range(from, to))
+        };
+        arm.patterns.iter().map(&mut alternative).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// The earlier arms that share a value with `arm`. Only `_` may share with an unguarded one.
+    fn rivals(
+        &self,
+        arm: &syntax::Arm,
+        values: &[Values],
+        arms: &[syntax::Arm],
+        earlier: &[Option<Vec<Values>>],
+    ) -> Vec<usize> {
+        let mut rivals = Vec::new();
+        for (index, other) in earlier.iter().enumerate() {
+            let Some(other) = other else { continue };
+            let shared = values.iter().any(|value| other.iter().any(|other| value.meets(other)));
+            if (shared || other.is_empty()) && arms[index].guard.is_none() {
+                let what = format!(
+                    "`{}` overlaps `{}`, so it would not be read back",
+                    arm.name, arms[index].name
+                );
+                self.errors.report(
+                    arm.span,
+                    what,
+                    "narrow a pattern, or give the earlier arm a `when (..)` guard; `_` comes last",
+                );
+                break;
+            }
+            if shared || other.is_empty() || values.is_empty() {
+                rivals.push(index);
+            }
+        }
+        rivals
+    }
+}

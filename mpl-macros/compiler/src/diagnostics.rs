@@ -1,0 +1,41 @@
+//! Collects mistakes, so that they are reported together.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+
+use proc_macro2::Span;
+
+#[derive(Default)]
+pub(crate) struct Diagnostics(RefCell<Vec<syn::Error>>);
+
+/// A mistake at `span`, and what to do about it.
+pub(crate) fn mistake(span: Span, what: impl Display, hint: impl Display) -> syn::Error {
+    syn::Error::new(span, format!("{what}\nhint: {hint}"))
+}
+
+impl Diagnostics {
+    pub(crate) fn report(&self, span: Span, what: impl Display, hint: impl Display) {
+        self.push(mistake(span, what, hint));
+    }
+
+    pub(crate) fn push(&self, error: syn::Error) {
+        self.0.borrow_mut().push(error);
+    }
+
+    /// The value, or `None` once the error is recorded.
+    pub(crate) fn keep<T>(&self, result: syn::Result<T>) -> Option<T> {
+        result.map_err(|error| self.push(error)).ok()
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.0.borrow().len()
+    }
+
+    pub(crate) fn finish(self) -> syn::Result<()> {
+        let all = self.0.into_inner().into_iter().reduce(|mut all, error| {
+            all.combine(error);
+            all
+        });
+        all.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,253 @@
+//! The builder's types: the struct, the enums of its arms, and its overrides.
+
+use proc_macro2::{Literal, TokenStream};
+use syn::ext::IdentExt;
+
+use super::types::generics;
+use super::{Emitter, Local, docs, generated, number};
+use crate::ir::{Expr, FieldId, Kind, suffixed};
+
+impl Emitter<'_> {
+    pub(super) fn builder(&self) -> TokenStream {
+        let (name, view, vis, inputs) = (
+            self.type_name("Builder"),
+            self.type_name(""),
+            &self.packet.vis,
+            &self.layout.plan.inputs,
+        );
+        let docs = format!(
+            "Writes a [`{}`]. Lengths, counts, tags and checksums are derived.",
+            view.unraw()
+        );
+        let (names, locals): (Vec<_>, Vec<_>) =
+            inputs.iter().map(|&id| (self.field_name(id), Local::Input.of(id))).unzip();
+        let field_docs = inputs.iter().map(|&id| self.field_docs(id));
+        let types = inputs.iter().map(|&id| self.input_type(id));
+        let defaults = inputs.iter().map(|&id| self.default(id));
+        let (generics, marker, args_type, body) =
+            (self.builder_generics(), self.own_marker(), self.args_type(), self.write());
+        let overrides = self.overrides_type().map(|ty| {
+            let member =
+                q!(#[doc = "Values to write in the place of derived ones."] pub overrides: #ty,);
+            (member, q!(overrides: @Default::default(),), q!(let overrides = &self.overrides;))
+        });
+        let (overrides_member, overrides_default, overrides_local) = overrides.unwrap_or_default();
+        let (overrides, buildable, shorthand) = (
+            self.overrides(),
+            self.buildable(&q!(#name #generics), &generics),
+            self.arm_shorthand(),
+        );
+        q! {
+            #[doc = #docs]
+            #[derive(Clone, Copy, Debug)]
+            #vis struct #name #generics {
+                #(#field_docs pub #names: #types,)*
+                #overrides_member
+            }
+
+            impl #generics @Default for #name #generics {
+                #[inline]
+                fn default() -> Self {
+                    Self { #(#names: #defaults,)* #overrides_default }
+                }
+            }
+
+            impl #generics @Encode<#marker> for #name #generics {
+                #[inline]
+                fn encode(&self, w: &mut @Writer<'_>, args: #args_type) -> @Result<(), @BuildError> {
+                    #(let #locals = self.#names;)*
+                    #overrides_local
+                    #body
+                }
+            }
+
+            #overrides
+            #buildable
+            #shorthand
+        }
+    }
+
+    pub(super) fn builder_generics(&self) -> TokenStream {
+        generics(
+            self.layout
+                .plan
+                .inputs
+                .iter()
+                .map(|&id| self.input_type(id))
+                .chain(self.overrides_type()),
+        )
+    }
+
+    /// Makes `ty`, which encodes the packet, a `Build`: itself, or once it has its arguments.
+    fn buildable(&self, ty: &TokenStream, generics: &TokenStream) -> TokenStream {
+        let (marker, (params, args)) = (self.own_marker(), self.public_params());
+        if !self.packet.params.is_empty() {
+            return q! {
+                impl #generics #ty {
+                    /// The builder with the spec's arguments, ready to be built.
+                    #[inline]
+                    pub fn with(&self, #params) -> @WithArgs<'_, #marker> {
+                        @WithArgs { builder: self, args: #args }
+                    }
+                }
+            };
+        }
+        q! {
+            impl #generics @Build for #ty {
+                #[inline]
+                fn write(&self, w: &mut @Writer<'_>) -> @Result<(), @BuildError> {
+                    <Self as @Encode<#marker>>::encode(self, w, ())
+                }
+            }
+        }
+    }
+
+    /// Where the user gives nothing but an arm, the arm alone builds the packet.
+    fn arm_shorthand(&self) -> Option<TokenStream> {
+        let [id] = self.layout.plan.inputs[..] else { return None };
+        self.packet[id].arms().first()?;
+        let (ty, builder, member) =
+            (self.input_type(id), self.type_name("Builder"), self.field_name(id));
+        let (generics, marker, args) =
+            (generics([ty.clone()]), self.own_marker(), self.args_type());
+        let (buildable, overrides) = (self.buildable(&ty, &generics), self.no_overrides());
+        Some(q! {
+            impl #generics @Encode<#marker> for #ty {
+                #[inline]
+                fn encode(&self, w: &mut @Writer<'_>, args: #args) -> @Result<(), @BuildError> {
+                    @Encode::<#marker>::encode(&#builder { #member: *self, #overrides }, w, args)
+                }
+            }
+
+            #buildable
+        })
+    }
+
+    pub(super) fn no_overrides(&self) -> Option<TokenStream> {
+        self.overrides_type().map(|_| q!(overrides: @Default::default()))
+    }
+
+    /// The enum by which a builder takes the arms of `id`, if it is a `classify`.
+    pub(super) fn arms_builder(&self, id: FieldId) -> Option<TokenStream> {
+        let Kind::Classify { name, arms, .. } = &self.packet[id].kind else { return None };
+        let (vis, ty) = (&self.packet.vis, self.input_type(id));
+        let about = format!("Writes a [`{}`].", name.unraw());
+        let member = |id| {
+            let (docs, ty) = (self.field_docs(id), self.input_type(id));
+            if self.may_default(id) {
+                (q!(#docs #[doc = ""] #[doc = " `None` gives its default."]), q!(@Option<#ty>))
+            } else {
+                (docs, ty)
+            }
+        };
+        let variants = arms.iter().zip(self.layout.plan.inside(id)).map(|(arm, plan)| {
+            let (docs, variant) = (
+                docs(&arm.docs, &format!("The `{}` arm.", arm.name.unraw())),
+                self.arm_variant(arm, &plan.inputs, member),
+            );
+            q!(#docs #variant)
+        });
+        Some(q!(#[doc = #about] #[derive(Clone, Copy, Debug)] #vis enum #ty { #(#variants),* }))
+    }
+
+    /// The value of the input `id` that the user leaves out.
+    pub(super) fn default(&self, id: FieldId) -> TokenStream {
+        let field = &self.packet[id];
+        let bytes = match &field.default {
+            Some(Expr::Bytes(bytes)) => Some(bytes.as_slice()),
+            _ => None,
+        };
+        match &field.kind {
+            Kind::Int(_) => {
+                let [default, min, max] = [&field.default, &field.min, &field.max]
+                    .map(|expr| expr.as_ref().and_then(Expr::number));
+                let (value, raw) = (
+                    number(
+                        default.unwrap_or(0.max(min.unwrap_or(0)).min(max.unwrap_or(i128::MAX))),
+                    ),
+                    self.raw_of(id),
+                );
+                self.raw_to_user(id, &q!((#value as #raw)))
+            }
+            Kind::Fixed { len, .. } => self.raw_to_user(
+                id,
+                &bytes.map(Literal::byte_string).map_or(q!([0; #len]), |bytes| q!(*#bytes)),
+            ),
+            Kind::Bytes { text: true, .. } => {
+                let text = String::from_utf8_lossy(bytes.unwrap_or_default());
+                q!(#text)
+            }
+            Kind::Bytes { .. } => {
+                let bytes = Literal::byte_string(bytes.unwrap_or_default());
+                q!(#bytes)
+            }
+            Kind::Nested { .. } | Kind::Array { .. } => q!(&()),
+            Kind::Classify { name, arms, .. } => {
+                let member =
+                    |id| (q!(), if self.may_default(id) { q!(@None) } else { self.default(id) });
+                let (name, first) = (
+                    generated(&suffixed(name, "Builder")),
+                    self.arm_variant(&arms[0], &self.layout.plan.inside(id)[0].inputs, member),
+                );
+                q!(#name::#first)
+            }
+            _ => q!(@Default::default()),
+        }
+    }
+
+    /// Whether the overrides have a member for `id`.
+    pub(super) fn is_overridable(&self, id: FieldId) -> bool {
+        let number = matches!(
+            self.packet[id].kind,
+            Kind::Int(_) | Kind::Custom { .. } | Kind::Padding { .. }
+        );
+        number && self.layout.is_derived(id) && !self.packet.transparent
+    }
+
+    /// The type in which `id` is overridden. Arms share a member where they share a name.
+    pub(super) fn override_type(&self, id: FieldId) -> TokenStream {
+        let namesakes = self.packet.ids().filter(|&other| {
+            self.is_overridable(other) && self.packet[other].label() == self.packet[id].label()
+        });
+        match self.packet[id].kind {
+            Kind::Padding { .. } => q!(&'a [u8]),
+            _ if namesakes
+                .into_iter()
+                .all(|other| self.raw_of(other).to_string() == self.raw_of(id).to_string()) =>
+            {
+                self.raw_of(id)
+            }
+            _ => q!(i128),
+        }
+    }
+
+    fn overridable(&self) -> Vec<FieldId> {
+        let mut seen = std::collections::BTreeSet::new();
+        self.packet
+            .ids()
+            .filter(|&id| self.is_overridable(id) && seen.insert(self.packet[id].label()))
+            .collect()
+    }
+
+    pub(super) fn overrides_type(&self) -> Option<TokenStream> {
+        let (name, members) = (self.type_name("Overrides"), self.overridable());
+        let generics = generics(members.iter().map(|&id| self.override_type(id)));
+        (!members.is_empty()).then(|| q!(#name #generics))
+    }
+
+    fn overrides(&self) -> Option<TokenStream> {
+        let (ty, vis) = (self.overrides_type()?, &self.packet.vis);
+        let docs = format!(
+            "Raw values that a [`{}`] writes in the place of those that it would derive, to make wrong packets on purpose.",
+            self.type_name("Builder")
+        );
+        let members = self.overridable().into_iter().map(|id| {
+            let (docs, name, ty) =
+                (self.field_docs(id), self.field_name(id), self.override_type(id));
+            q!(#docs pub #name: @Option<#ty>)
+        });
+        Some(
+            q!(#[doc = #docs] #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)] #vis struct #ty { #(#members),* }),
+        )
+    }
+}

@@ -1,0 +1,319 @@
+//! The editor: setters that cannot make a packet invalid, and that keep its checksums right.
+
+use proc_macro2::{Span, TokenStream};
+use syn::Ident;
+use syn::ext::IdentExt;
+
+use super::marks::{self, Member};
+use super::{Emitter, generated};
+use crate::ir::{Algorithm, Atom, Expr, FieldId, Kind, identifier};
+
+impl Emitter<'_> {
+    pub(super) fn editor(&self) -> TokenStream {
+        let (name, view, vis) = (self.type_name("Editor"), self.type_name(""), &self.packet.vis);
+        let docs = format!(
+            "Changes a [`{}`] in place. Only fields that decide no length, tag or constraint have setters, and \
+             these keep checksums right.",
+            view.unraw()
+        );
+        let (args_type, marks) = (self.args_type(), self.marks.len());
+        let parse = self.editor_constructor(
+            &q!(parse),
+            &view,
+            "Validates the packet at the start of `bytes`.",
+        );
+        let cut = self.can_edit_cut().then(|| {
+            let docs =
+                "Validates the header at the start of `bytes`, of a packet that may be cut short.";
+            let parse = self.editor_constructor(&q!(parse_header), &self.type_name("Header"), docs);
+            q!(impl<'a> #name<'a, @Cut> { #parse })
+        });
+        let members = self.marks.members.iter().map(|member| self.member(member));
+        let revisers = self.layout.checksums.iter().map(|&id| self.reviser(id));
+        let fillers = self.layout.checksums.iter().map(|&id| self.filler(id));
+        let retags = self.packet.body.fields.iter().filter_map(|&id| self.retag(id));
+        let (pseudo, adjust) = (self.pseudo_header(), self.pseudo_adjuster());
+        q! {
+            #[doc = #docs]
+            #[derive(Debug)]
+            #vis struct #name<'a, __Extent = @Whole> {
+                bytes: &'a mut [u8],
+                args: #args_type,
+                at: [usize; #marks],
+                extent: @PhantomData<__Extent>,
+            }
+
+            impl<'a> #name<'a> {
+                #parse
+                #(#fillers)*
+                #(#retags)*
+            }
+
+            #cut
+
+            impl<'a, __Extent> #name<'a, __Extent> {
+                #(#members)*
+                #(#revisers)*
+                #pseudo
+                #adjust
+
+                /// The bytes of the packet.
+                #[inline]
+                pub fn as_bytes(&self) -> &[u8] { self.bytes }
+
+                /// Ends the edit, and returns the bytes of the packet.
+                #[inline]
+                pub fn into_bytes(self) -> &'a mut [u8] { self.bytes }
+            }
+        }
+    }
+
+    fn editor_constructor(&self, name: &TokenStream, view: &Ident, docs: &str) -> TokenStream {
+        let ((params, args), marks) = (self.public_params(), self.marks.len());
+        q! {
+            #[doc = #docs]
+            #[inline]
+            pub fn #name(bytes: &'a mut [u8], #params) -> @Result<Self, @Error> {
+                let (args, mut at) = (#args, [@ABSENT; #marks]);
+                let len = #view::__read(&mut @Reader::new(bytes), args, &mut at)?.bytes.len();
+                @Ok(Self { bytes: bytes.get_mut(..len).unwrap_or_default(), args, at, extent: @PhantomData })
+            }
+        }
+    }
+
+    /// Without all of the payload, only a checksum that is known to be incremental stays right.
+    fn can_edit_cut(&self) -> bool {
+        let Some(payload) = self.packet.payload().filter(|_| self.packet.header().is_some()) else {
+            return false;
+        };
+        self.layout.checksums.iter().filter(|&&id| self.packet.covers(id, payload)).all(|&id| {
+            self.packet[id].checksum.as_ref().is_some_and(|sum| {
+                sum.protocol.is_some() || !matches!(sum.algorithm, Algorithm::User(_))
+            })
+        })
+    }
+
+    fn member(&self, member: &Member) -> TokenStream {
+        let id = member.fields[0];
+        let field = &self.packet[id];
+        let method = |before, after| {
+            generated(&identifier(&format!("{before}{}{after}", member.name), field.name.span()))
+        };
+        let (at, always, site) =
+            (self.marks.place(Atom::Start(id), self.packet), field.parent.is_none(), self.site(id));
+        let present = (!always).then(|| q!(if at == @ABSENT { return @Err(@BuildError::new(#site, @BuildErrorKind::Absent)); }));
+        if field.fixed_bits().is_none() {
+            return self.bytes_member(member, &method);
+        }
+        let (getter, setter, docs, ty) =
+            (method("", ""), method("set_", ""), self.field_docs(id), self.scalar_type(id));
+        let raw = self.get_at(id);
+        let value = self.raw_to_user(id, &if field.int().is_some() { raw } else { q!(*#raw) });
+        let (returned, value) = if always {
+            (ty.clone(), value)
+        } else {
+            (q!(@Option<#ty>), q!((at != @ABSENT).then(|| #value)))
+        };
+        let get = self.with_args(&q!(let at = #at; #value));
+        let get = q!(#docs #[inline] pub fn #getter(&self) -> #returned { #get });
+        if !member.settable {
+            return get;
+        }
+        let raw = self.user_to_raw(id, &q!(value));
+        let raw = if self.is_narrow(id) { self.fit(id, &raw) } else { raw };
+        let (store, revise) = (self.store(id), self.revise(&member.fields));
+        let (returned, done) = if always && !self.is_narrow(id) {
+            (q!(), q!())
+        } else {
+            (q!(-> @Result<(), @BuildError>), q!(@Ok(())))
+        };
+        let set = self.with_args(&q!(let at = #at; #present let raw = #raw; #store #revise #done));
+        let docs = format!("Sets [`{0}`](Self::{0}).", member.name);
+        q!(#get #[doc = #docs] #[inline] pub fn #setter(&mut self, value: #ty) #returned { #set })
+    }
+
+    fn bytes_member(
+        &self,
+        member: &Member,
+        method: &dyn Fn(&'static str, &'static str) -> Ident,
+    ) -> TokenStream {
+        let id = member.fields[0];
+        let (at, end) = (
+            self.marks.place(Atom::Start(id), self.packet),
+            self.marks.place(Atom::End(id), self.packet),
+        );
+        let always = self.packet[id].parent.is_none();
+        let present = (!always).then(|| q!(if at == @ABSENT { return @None; }));
+        let wrap = |ty: TokenStream, value: TokenStream| {
+            if always { (ty, value) } else { (q!(@Option<#ty>), q!(@Some(#value))) }
+        };
+        let bytes = q!(self.bytes.get_mut(at..end).unwrap_or_default());
+        let sums: Vec<_> = self.covering(&member.fields).collect();
+        if sums.is_empty() {
+            let (name, (ty, bytes)) = (method("", "_mut"), wrap(q!(&mut [u8]), bytes));
+            let docs = format!("The bytes of `{}`, to change.", member.name);
+            return q!(#[doc = #docs] #[inline] pub fn #name(&mut self) -> #ty { let (at, end) = (#at, #end); #present #bytes });
+        }
+        let (name, (ty, result)) = (method("edit_", ""), wrap(q!(__Result), q!(result)));
+        let docs = format!(
+            "Lets `change` edit the bytes of `{}`, and updates the checksums over them.",
+            member.name
+        );
+        let step = |sum: FieldId, stored: TokenStream, change: TokenStream| {
+            let (algorithm, (from, _)) =
+                (self.algorithm(sum), self.marks.covered(sum, self.packet));
+            q!({
+                let bytes = self.bytes.get(at..end).unwrap_or_default();
+                #stored.and_then(|stored| @update::<#algorithm>(stored, @Change { offset: at.wrapping_sub(#from), #change }))
+            })
+        };
+        // A checksum over another is settled first, as settling the inner one revises it again.
+        let edit = sums.iter().rev().fold(q!(change(#bytes)), |inner, &sum| {
+            let (stored, settle) = (self.stored(sum), Self::checksum_method("settle", sum));
+            let (removed, added) = (step(sum, q!(@Some(#stored)), q!(old: bytes, new: &[])), step(sum, q!(removed), q!(old: &[], new: bytes)));
+            q!({ let removed = #removed; let result = #inner; let updated = #added; self.#settle(updated); result })
+        });
+        let body =
+            self.with_args(&q!(let (at, end) = (#at, #end); #present let result = #edit; #result));
+        q!(#[doc = #docs] #[inline] pub fn #name<__Result>(&mut self, change: impl @FnOnce(&mut [u8]) -> __Result) -> #ty { #body })
+    }
+
+    /// Writes the local `raw` to the scalar `id` at `at`. Leaves its bytes in `old` and `new`.
+    fn store(&self, id: FieldId) -> TokenStream {
+        let (size, put) = (self.touched(id), self.put(id, &q!(new), self.skipped(id), &q!(raw)));
+        q!(let old = *@part::<#size>(self.bytes, at); let mut new = old; #put; @store(self.bytes, at, new);)
+    }
+
+    /// The checksums over `fields`, which are in arms of one `classify`; inner ones first.
+    fn covering(&self, fields: &[FieldId]) -> impl Iterator<Item = FieldId> {
+        self.layout.checksums.iter().copied().filter(move |&sum| self.packet.covers(sum, fields[0]))
+    }
+
+    /// Tells each checksum over `fields` that `old` at `at` is now `new`.
+    fn revise(&self, fields: &[FieldId]) -> TokenStream {
+        let revisers = self.covering(fields).map(|sum| Self::checksum_method("revise", sum));
+        q!(#(self.#revisers(at, &old, &new);)*)
+    }
+
+    fn checksum_method(job: &str, id: FieldId) -> Ident {
+        Ident::new(&format!("__{job}{}", id.0), Span::mixed_site())
+    }
+
+    /// The checksum `id` as it stands.
+    fn stored(&self, id: FieldId) -> TokenStream {
+        let (at, raw) = (self.marks.place(Atom::Start(id), self.packet), self.get_at(id));
+        q!(({ let at = #at; #raw as u64 }))
+    }
+
+    fn reviser(&self, id: FieldId) -> TokenStream {
+        let (revise, settle, algorithm) = (
+            Self::checksum_method("revise", id),
+            Self::checksum_method("settle", id),
+            self.algorithm(id),
+        );
+        let ((from, _), stored, (covered, pseudo)) =
+            (self.marks.covered(id, self.packet), self.stored(id), self.covered(id));
+        let change = self.with_args(&q!(self.#settle(@update::<#algorithm>(#stored, @Change { offset: at.wrapping_sub(#from), old, new }));));
+        let value = if pseudo.is_empty() {
+            q!(@revised::<#algorithm>(updated, #covered))
+        } else {
+            q!(updated.unwrap_or(0))
+        };
+        let set = self.set_checksum(id, &value);
+        q! {
+            #[inline(always)]
+            fn #revise(&mut self, at: usize, old: &[u8], new: &[u8]) { #change }
+
+            #[inline(always)]
+            fn #settle(&mut self, updated: @Option<u64>) { #set }
+        }
+    }
+
+    /// The body of a method that stores `value` in the checksum `id`, if the packet has it.
+    fn set_checksum(&self, id: FieldId, value: &TokenStream) -> TokenStream {
+        let (at, raw) = (self.marks.place(Atom::Start(id), self.packet), self.raw_of(id));
+        let (store, revise) = (self.store(id), self.revise(&[id]));
+        self.with_args(
+            &q!(let at = #at; if at != @ABSENT { let raw = #value as #raw; #store #revise }),
+        )
+    }
+
+    fn filler(&self, id: FieldId) -> TokenStream {
+        let (name, algorithm, (covered, param)) =
+            (self.method("fill_", id, ""), self.algorithm(id), self.covered(id));
+        let docs =
+            format!("Computes `{}` from the packet, whatever it held.", self.packet[id].label());
+        let set = self.set_checksum(id, &q!(<#algorithm as @Checksum>::compute(#covered)));
+        q!(#[doc = #docs] #[inline] pub fn #name(&mut self, #param) { #set })
+    }
+
+    fn pseudo_adjuster(&self) -> Option<TokenStream> {
+        let with_pseudo = |id: &&FieldId| {
+            self.packet[**id].checksum.as_ref().is_some_and(|sum| sum.protocol.is_some())
+        };
+        let sums: Vec<_> = self.layout.checksums.iter().filter(with_pseudo).collect();
+        let revisers = sums.iter().map(|&&id| Self::checksum_method("revise", id));
+        let starts = sums.iter().map(|&&id| self.marks.covered(id, self.packet).0);
+        (!sums.is_empty()).then(|| {
+            q! {
+                /// Updates the checksum for a change of the addresses around the packet, as NAT makes.
+                #[inline]
+                pub fn adjust_pseudo_header(&mut self, old: @PseudoHeader, new: @PseudoHeader) {
+                    #(self.#revisers(#starts, &old.octets(), &new.octets());)*
+                }
+            }
+        })
+    }
+
+    /// A checked setter for the tag of the outermost `classify` `id`, where no checksum can move.
+    fn retag(&self, id: FieldId) -> Option<TokenStream> {
+        let is_tag = self
+            .packet
+            .fields
+            .iter()
+            .any(|field| matches!(field.kind, Kind::Classify { tag, .. } if tag == Some(id)));
+        let member = self.marks.members.iter().find(|member| member.fields == [id])?;
+        let fixed = |sum: &FieldId| {
+            let edges = self.packet[*sum].exprs().into_iter().flat_map(Expr::atoms);
+            edges
+                .chain([Atom::Start(*sum)])
+                .all(|atom| marks::constant(atom, self.packet).is_some())
+        };
+        if !is_tag
+            || member.settable
+            || self.packet[id].int().is_none()
+            || !self.layout.checksums.iter().all(fixed)
+        {
+            return None;
+        }
+        let (name, ty, view, site) = (
+            self.method("retag_", id, ""),
+            self.scalar_type(id),
+            self.type_name(""),
+            self.site(id),
+        );
+        let (at, marks) = (self.marks.place(Atom::Start(id), self.packet), self.marks.len());
+        let (raw, store, revise) =
+            (self.fit(id, &self.user_to_raw(id, &q!(value))), self.store(id), self.revise(&[id]));
+        let docs = format!(
+            "Sets the tag `{}`, if the same bytes are a valid packet under it. Otherwise nothing changes.",
+            self.packet[id].label()
+        );
+        Some(q! {
+            #[doc = #docs]
+            #[inline]
+            pub fn #name(&mut self, value: #ty) -> @Result<(), @BuildError> {
+                let (args, at, raw, mut marks) = (self.args, #at, #raw, [@ABSENT; #marks]);
+                #store
+                let r = &mut @Reader::new(self.bytes);
+                if #view::__read(r, args, &mut marks).is_err() || !r.rest().is_empty() {
+                    @store(self.bytes, at, old);
+                    return @Err(@BuildError::new(#site, @BuildErrorKind::WrongArm));
+                }
+                self.at = marks;
+                #revise
+                @Ok(())
+            }
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! The `ir` to Rust.
+//!
+//! In the templates, `@Name` stands for `::mpl_runtime::support::Name`. A field's locals are a
+//! letter and its number: see [`Local`].
+
+/// `quote!`, with locals that cannot meet the user's names.
+macro_rules! q {
+    ($($tokens:tt)*) => { quote::quote_spanned!(proc_macro2::Span::mixed_site()=> $($tokens)*) };
+}
+
+mod builder;
+mod descriptor;
+mod editor;
+mod expr;
+mod marks;
+mod packet;
+mod read;
+mod rebuild;
+mod scalar;
+mod types;
+mod variant;
+mod view;
+mod write;
+
+use marks::Marks;
+use proc_macro2::{Group, Literal, Span, TokenStream, TokenTree};
+use syn::Ident;
+use syn::ext::IdentExt;
+
+use crate::ir::{Docs, FieldId, Packet, Spec, identifier, suffixed};
+use crate::layout::Layout;
+
+pub(crate) fn emit(spec: &Spec, layouts: &[Layout]) -> TokenStream {
+    let variants = spec.variants.iter().map(variant::emit);
+    let packets = spec.packets.iter().zip(layouts).map(|(packet, layout)| {
+        Emitter { spec, packet, layout, marks: Marks::new(packet, layout) }.packet()
+    });
+    with_runtime_paths(variants.chain(packets).collect())
+}
+
+/// Emits the items of one packet.
+struct Emitter<'e> {
+    spec: &'e Spec,
+    packet: &'e Packet,
+    layout: &'e Layout,
+    marks: Marks,
+}
+
+/// What generated code holds about one field.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+enum Local {
+    /// The bytes of the chunk that it leads.
+    Chunk = b'c',
+    /// Its value in a view.
+    Field = b'f',
+    /// Its value in a builder.
+    Input = b'i',
+    /// Its value as it is on the wire.
+    Raw = b'r',
+    /// Its value in expressions.
+    Value = b'v',
+    /// Its bytes, for comparing.
+    Bytes = b'b',
+    /// Its count, as `usize`.
+    Count = b'n',
+    /// The position in the buffer at which it, or the chunk that it leads, starts.
+    Start = b'p',
+    /// The position at which it ends.
+    End = b'e',
+}
+
+impl Local {
+    fn of(self, id: FieldId) -> Ident {
+        Ident::new(&format!("{}{}", char::from(self as u8), id.0), Span::mixed_site())
+    }
+}
+
+impl Emitter<'_> {
+    /// The packet's type with this suffix.
+    fn type_name(&self, suffix: &str) -> Ident {
+        generated(&suffixed(&self.packet.name, suffix))
+    }
+
+    fn field_name(&self, id: FieldId) -> Ident {
+        generated(&self.packet[id].name)
+    }
+
+    /// A method named after a field.
+    fn method(&self, before: &str, id: FieldId, after: &str) -> Ident {
+        let field = &self.packet[id];
+        generated(&identifier(&format!("{before}{}{after}", field.label()), field.name.span()))
+    }
+
+    fn site_value(&self, id: Option<FieldId>) -> TokenStream {
+        let packet = self.packet.name.unraw().to_string();
+        let field = id.map(|id| self.packet[id].label()).unwrap_or_default();
+        q!(@Site { packet: #packet, field: #field })
+    }
+
+    fn site(&self, id: FieldId) -> TokenStream {
+        let site = self.site_value(Some(id));
+        q!(&#site)
+    }
+
+    fn field_docs(&self, id: FieldId) -> TokenStream {
+        docs(&self.packet[id].docs, &format!("The `{}` field.", self.packet[id].label()))
+    }
+}
+
+/// `name`, located at the user's token but marked as the macro's, so that lints pass over it.
+fn generated(name: &Ident) -> Ident {
+    let mut name = name.clone();
+    name.set_span(Span::mixed_site().located_at(name.span()));
+    name
+}
+
+fn docs(docs: &Docs, fallback: &str) -> TokenStream {
+    if docs.is_empty() { q!(#[doc = #fallback]) } else { q!(#(#[doc = #docs])*) }
+}
+
+/// A number whose type the context gives.
+fn number(number: i128) -> TokenStream {
+    let digits = Literal::u128_unsuffixed(number.unsigned_abs());
+    if number < 0 { q!((-#digits)) } else { q!(#digits) }
+}
+
+fn with_runtime_paths(tokens: TokenStream) -> TokenStream {
+    let mut output = TokenStream::new();
+    let prefix = q!(::mpl_runtime::support::);
+    for token in tokens {
+        match token {
+            TokenTree::Punct(punct) if punct.as_char() == '@' => output.extend([prefix.clone()]),
+            TokenTree::Group(group) => {
+                let mut expanded =
+                    Group::new(group.delimiter(), with_runtime_paths(group.stream()));
+                expanded.set_span(group.span());
+                output.extend([TokenTree::Group(expanded)]);
+            }
+            token => output.extend([token]),
+        }
+    }
+    output
+}

@@ -1,0 +1,229 @@
+//! Statements that validate fields through the reader `r`.
+
+use proc_macro2::{Literal, Span, TokenStream};
+use syn::Ident;
+
+use super::expr::Side;
+use super::types::with_lifetime;
+use super::{Emitter, Local, generated};
+use crate::ir::{Arm, Atom, Extent, FieldId, Kind, Scope};
+use crate::layout::{Item, items};
+
+impl Emitter<'_> {
+    /// Reads `fields`, after noting where the packet starts.
+    pub(super) fn read_start(&self, fields: &[FieldId]) -> TokenStream {
+        let (params, fields) = (self.bind_params(), self.read_fields(fields));
+        let origin = self.packet.context.as_ref().map(|_| q!(let origin = r.set_origin(start);));
+        q!(let start = r.position(); #origin #params #fields)
+    }
+
+    /// What follows the packet's last field.
+    pub(super) fn read_end(&self) -> TokenStream {
+        let exhausted = self.exhausted(&self.packet.body);
+        let origin = self.packet.context.as_ref().map(|_| q!(r.set_origin(origin);));
+        q!(#exhausted #origin)
+    }
+
+    fn read_fields(&self, fields: &[FieldId]) -> TokenStream {
+        let read = |item| match item {
+            Item::Chunk(fields) => self.read_chunk(fields),
+            Item::Single(id) => self.read_single(id),
+        };
+        items(fields, self.packet).into_iter().map(read).collect()
+    }
+
+    fn exhausted(&self, scope: &Scope) -> Option<TokenStream> {
+        let site = self.site(*scope.fields.last().filter(|_| scope.exhaustive)?);
+        Some(q!(@finish(r, #site)?;))
+    }
+
+    fn read_chunk(&self, fields: &[FieldId]) -> TokenStream {
+        let (chunk, start, size) =
+            (Local::Chunk.of(fields[0]), Local::Start.of(fields[0]), self.bits_of(fields) / 8);
+        let (mut sites, mut after) = (Vec::new(), Vec::new());
+        for (position, &id) in fields.iter().enumerate() {
+            let bit = self.bits_of(&fields[..position]);
+            let (first, site) = (bit / 8, self.site_value(Some(id)));
+            let last = (first + self.touched(id)).checked_sub(1).filter(|_| self.touched(id) > 0);
+            sites.extend(last.map(|last| q!((#first, #last, #site))));
+            if self.layout.uses(Atom::Value(id)) {
+                let (raw, wide, value, bytes) = (
+                    self.get(id, &q!(#chunk), bit),
+                    self.wide(),
+                    Local::Value.of(id),
+                    Local::Bytes.of(id),
+                );
+                after.push(match self.packet[id].kind {
+                    Kind::Int(_) => q!(let #value = #raw as #wide;),
+                    _ => q!(let #bytes: &[u8] = #raw;),
+                });
+            }
+            after.push(self.after_read(id, &q!(#start.wrapping_add(#first))));
+        }
+        q! {
+            let #start = r.position();
+            let #chunk = @chunk::<#size>(r, &[#(#sites),*])?;
+            #(#after)*
+        }
+    }
+
+    /// Checks the bounds of `id`, which starts at `offset` of the input, and records its marks.
+    fn after_read(&self, id: FieldId, offset: &TokenStream) -> TokenStream {
+        let site = self.site(id);
+        let checks = self.packet.checks(id).into_iter().map(|(check, cause)| {
+            let (check, cause) = (self.condition(&check, Side::Read), Ident::new(cause, Span::mixed_site()));
+            q!(if !#check { return @Err(@Error::new(#site, #offset, @ErrorKind::Malformed(@Cause::#cause))); })
+        });
+        checks.chain([self.record_marks(id)]).collect()
+    }
+
+    pub(super) fn record_marks(&self, id: FieldId) -> TokenStream {
+        let record = |(index, atom)| {
+            let position = self.measure(atom, Side::Read);
+            q!(at[#index] = #position;)
+        };
+        self.marks.of_field(id).map(record).collect()
+    }
+
+    fn read_single(&self, id: FieldId) -> TokenStream {
+        let field = &self.packet[id];
+        let (value, start, end, count) =
+            (Local::Field.of(id), Local::Start.of(id), Local::End.of(id), Local::Count.of(id));
+        let (site, region) = (self.site(id), self.region(id));
+        let args = self.args(
+            id,
+            Side::Read,
+            &q!(@Error::new(#site, #start, @ErrorKind::Malformed(@Cause::Argument))),
+        );
+        let bounded = |read: TokenStream| match &region {
+            Some(region) => {
+                q!({ let bytes = #region; let r = &mut r.within(bytes); let value = #read; @finish(r, #site)?; value })
+            }
+            None => read,
+        };
+        let read = match &field.kind {
+            Kind::Bytes { text, .. } => {
+                let bytes = Local::Bytes.of(id);
+                let converted =
+                    if *text { q!(@at(@text(#bytes), #site, #start)?) } else { q!(#bytes) };
+                let counted =
+                    self.layout.uses(Atom::Count(id)).then(|| q!(let #count = #bytes.len();));
+                q!(let #bytes = #region; let #value = #converted; #counted)
+            }
+            Kind::Padding { align } => {
+                q!(let #value = @at(r.take(@padding(#start.wrapping_sub(start), #align)), #site, #start)?;)
+            }
+            Kind::Custom { ty, .. } => {
+                let (ty, wide, number) = (with_lifetime(ty, "a"), self.wide(), Local::Value.of(id));
+                let raw = self.user_to_raw(id, &q!(#value));
+                let numeric =
+                    self.layout.uses(Atom::Value(id)).then(|| q!(let #number = #raw as #wide;));
+                q!(let #value = @at(<#ty as @Custom<'a>>::read(r, #args), #site, #start)?; #numeric)
+            }
+            Kind::Nested { target, .. } => {
+                let target = self.marker(target);
+                let read = bounded(q!(<#target as @Packet>::read(r, #args)?));
+                q!(let #value = #read;)
+            }
+            Kind::Array { element, lazy: true, .. } => {
+                let element = self.marker(element);
+                q!(let #value = { let bytes = #region; @LazyList::<#element>::new(r.within(bytes), #args) };)
+            }
+            Kind::Array { element, extent, .. } => {
+                let (element, ending) = (self.marker(element), self.list_end(id, extent));
+                let read = bounded(q!(@List::<#element>::read(r, #ending, #args, #site)?));
+                let counted = self
+                    .layout
+                    .uses(Atom::Count(id))
+                    .then(|| q!(let #count = ::core::iter::ExactSizeIterator::len(&#value);));
+                q!(let #value = #read; #counted)
+            }
+            Kind::Classify { name, arms, .. } => {
+                let arms = arms.iter().map(|arm| self.read_arm(&generated(name), arm));
+                let read = bounded(
+                    q!(#(#arms else)* { return @Err(@Error::new(#site, #start, @ErrorKind::Malformed(@Cause::NoArm))); }),
+                );
+                q!(let #value = #read;)
+            }
+            Kind::Optional { when, main, body } => {
+                let (when, fields, main) = (
+                    self.condition(when, Side::Read),
+                    self.read_fields(&body.fields),
+                    self.value_read(*main),
+                );
+                q!(let #value = if #when { #fields @Some(#main) } else { @None };)
+            }
+            _ => q!(),
+        };
+        let ended = self.layout.uses(Atom::End(id))
+            || self.marks.of_field(id).any(|(_, atom)| atom == Atom::End(id));
+        let (ended, after) =
+            (ended.then(|| q!(let #end = r.position();)), self.after_read(id, &q!(#start)));
+        q!(let #start = r.position(); #read #ended #after)
+    }
+
+    /// The size of `id` in bytes, if its extent gives that.
+    pub(super) fn read_size(&self, id: FieldId) -> Option<TokenStream> {
+        let (site, start) = (self.site(id), Local::Start.of(id));
+        let size = |size| {
+            let size = self.int(size, Side::Read);
+            q!(@at(@size(#size), #site, #start)?)
+        };
+        Some(match self.packet[id].extent()? {
+            Extent::Size(expr) => size(expr),
+            Extent::SizeIf(applies, expr) => {
+                let (applies, size) = (self.condition(applies, Side::Read), size(expr));
+                q!(if #applies { #size } else { r.rest().len() })
+            }
+            Extent::Rest(0) => q!(r.rest().len()),
+            Extent::Rest(trailer) => q!(@at(@all_but(r, #trailer), #site, #start)?),
+            _ => return None,
+        })
+    }
+
+    /// Takes the bytes of `id`, if they can be found without reading them as fields.
+    fn region(&self, id: FieldId) -> Option<TokenStream> {
+        let (site, start) = (self.site(id), Local::Start.of(id));
+        if let Kind::Bytes { extent: Extent::Sentinel(sentinel), .. } = &self.packet[id].kind {
+            let sentinel = Literal::byte_string(sentinel);
+            return Some(q!(@at(r.take_until(#sentinel), #site, #start)?));
+        }
+        self.read_size(id).map(|size| q!({ let len = #size; @at(r.take(len), #site, #start)? }))
+    }
+
+    fn list_end(&self, id: FieldId, extent: &Extent) -> TokenStream {
+        match extent {
+            Extent::Count(count) => {
+                let (count, site, start) =
+                    (self.int(count, Side::Read), self.site(id), Local::Start.of(id));
+                q!(@ListEnd::Count(@at(@size(#count), #site, #start)?))
+            }
+            Extent::Sentinel(sentinel) => {
+                let sentinel = Literal::byte_string(sentinel);
+                q!(@ListEnd::Sentinel(#sentinel))
+            }
+            _ => q!(@ListEnd::Input),
+        }
+    }
+
+    fn read_arm(&self, name: &Ident, arm: &Arm) -> TokenStream {
+        let (when, fields, exhausted) = (
+            self.condition(&arm.when, Side::Read),
+            self.read_fields(&arm.body.fields),
+            self.exhausted(&arm.body),
+        );
+        let variant = self.arm_variant(arm, &self.shown(arm), |id| (q!(), self.value_read(id)));
+        q!(if #when { #fields #exhausted #name::#variant })
+    }
+
+    /// The value of a field that has just been read.
+    pub(super) fn value_read(&self, id: FieldId) -> TokenStream {
+        let (leader, bit) = self.in_chunk(id);
+        let (chunk, value) = (Local::Chunk.of(leader), Local::Field.of(id));
+        if self.packet[id].fixed_bits().is_some() {
+            self.get_value(id, &q!(#chunk), bit)
+        } else {
+            q!(#value)
+        }
+    }
+}

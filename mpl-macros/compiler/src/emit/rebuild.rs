@@ -1,0 +1,122 @@
+//! From a view back to a builder, field by field.
+
+use proc_macro2::TokenStream;
+
+use super::{Emitter, Local, generated};
+use crate::ir::{FieldId, Kind, suffixed};
+use crate::layout::Role;
+
+impl Emitter<'_> {
+    /// The view's `to_builder` and `overrides`.
+    pub(super) fn rebuild_methods(&self) -> TokenStream {
+        let (builder, inputs) = (self.type_name("Builder"), &self.layout.plan.inputs);
+        let lifetime = (!self.builder_generics().is_empty()).then(|| q!(<'_>));
+        let taken =
+            |id: &FieldId| self.layout.plan.all_plans().iter().any(|plan| plan.inputs.contains(id));
+        let borrowed =
+            self.packet.body.fields.iter().copied().filter(taken).map(|id| self.borrow(id));
+        let (names, values) = (
+            inputs.iter().map(|&id| self.field_name(id)),
+            inputs.iter().map(|&id| self.input_from_view(id)),
+        );
+        let no_overrides = self.no_overrides();
+        let overrides = self.overrides_type().map(|ty| {
+            let stored = self.packet.body.fields.iter().filter_map(|&id| {
+                let (keep, borrowed) = (self.keep(id)?, self.borrow(id));
+                Some(q!(#borrowed #keep))
+            });
+            q! {
+                /// What [`to_builder`](Self::to_builder) derives anew, as it stands in this packet.
+                #[inline]
+                pub fn overrides(&self) -> #ty {
+                    let mut overrides: #ty = @Default::default();
+                    #(#stored)*
+                    overrides
+                }
+            }
+        });
+        q! {
+            /// A builder with this packet's values, which derives lengths and checksums anew.
+            /// To keep those too, build the view itself.
+            #[inline]
+            pub fn to_builder(&self) -> #builder #lifetime {
+                #(#borrowed)*
+                #builder { #(#names: #values,)* #no_overrides }
+            }
+
+            #overrides
+        }
+    }
+
+    /// Binds a reference to the outermost field `id`.
+    fn borrow(&self, id: FieldId) -> TokenStream {
+        let (local, name) = (Local::Field.of(id), self.field_name(id));
+        if self.packet[id].fixed_bits().is_some() {
+            q!(let #local = &self.#name();)
+        } else {
+            q!(let #local = &self.#local;)
+        }
+    }
+
+    /// The input `id`, from a reference to its value in a view.
+    pub(super) fn input_from_view(&self, id: FieldId) -> TokenStream {
+        let local = Local::Field.of(id);
+        let value = match &self.packet[id].kind {
+            Kind::Fixed { typed: None, .. } => q!(**#local),
+            Kind::Nested { .. } | Kind::Array { .. } => q!(#local),
+            Kind::Bytes { .. } if self.takes_any_payload(id) => q!(#local),
+            Kind::Optional { main, .. } => {
+                let (inner, value) = (Local::Field.of(*main), self.input_from_view(*main));
+                q!(match #local { @Some(#inner) => @Some(#value), @None => @None })
+            }
+            Kind::Classify { name, arms, .. } => {
+                let builder = generated(&suffixed(name, "Builder"));
+                let plans = arms.iter().zip(self.layout.plan.inside(id));
+                let variants = plans.map(|(arm, plan)| {
+                    self.arm_variant(arm, &plan.inputs, |id| (q!(), self.input_from_view(id)))
+                });
+                self.match_view(id, variants.map(|variant| q!(#builder::#variant)))
+            }
+            _ => q!(*#local),
+        };
+        if self.may_default(id) { q!(@Some(#value)) } else { value }
+    }
+
+    /// A `match` on a reference to the arms `id`, which binds references to their fields.
+    fn match_view(&self, id: FieldId, bodies: impl Iterator<Item = TokenStream>) -> TokenStream {
+        let Kind::Classify { name, arms, .. } = &self.packet[id].kind else { return q!() };
+        let (local, name) = (Local::Field.of(id), generated(name));
+        let bind = |id| {
+            let local = Local::Field.of(id);
+            (q!(), q!(#local))
+        };
+        let patterns = arms.iter().map(|arm| self.arm_variant(arm, &self.shown(arm), bind));
+        q!(match #local { #(#name::#patterns => { #bodies })* })
+    }
+
+    /// Copies to `overrides` what is stored in or under `id`, if anything is.
+    fn keep(&self, id: FieldId) -> Option<TokenStream> {
+        let (local, name) = (Local::Field.of(id), self.field_name(id));
+        match &self.packet[id].kind {
+            Kind::Optional { main, .. } => {
+                let (inner, keep) = (Local::Field.of(*main), self.keep(*main)?);
+                Some(q!(if let @Some(#inner) = #local { #keep }))
+            }
+            Kind::Classify { arms, .. } => {
+                let bodies: Vec<TokenStream> = arms
+                    .iter()
+                    .map(|arm| arm.body.fields.iter().filter_map(|&id| self.keep(id)).collect())
+                    .collect();
+                bodies
+                    .iter()
+                    .any(|body| !body.is_empty())
+                    .then(|| self.match_view(id, bodies.into_iter()))
+            }
+            Kind::Padding { .. } => Some(q!(overrides.#name = @Some(*#local);)),
+            _ => (self.layout.role(id) == Role::Stored).then(|| {
+                let (raw, ty) = (self.user_to_raw(id, &q!((*#local))), self.override_type(id));
+                q!(overrides.#name = @Some(#raw as #ty);)
+            }),
+        }
+    }
+}

@@ -1,0 +1,310 @@
+//! The view, the header view, and the enums of a view's arms.
+//!
+//! A view holds each chunk as an array reference and each other field as its value, so that no
+//! accessor has a bounds check left to fail.
+
+use proc_macro2::TokenStream;
+use syn::ext::IdentExt;
+
+use super::{Emitter, Local, docs, generated};
+use crate::ir::{Algorithm, Atom, FieldId, Kind};
+use crate::layout::{Item, items};
+
+impl Emitter<'_> {
+    pub(super) fn view(&self) -> TokenStream {
+        let (name, fields) = (self.type_name(""), &self.packet.body.fields);
+        let docs =
+            docs(&self.packet.docs, &format!("A validated view of a `{}` packet.", name.unraw()));
+        let (params, args) = self.public_params();
+        let (marker, site, marks) = (self.own_marker(), self.site_value(None), self.marks.len());
+        let (start, end) = (self.read_start(fields), self.read_end());
+        let common = self.view_items(&name, &docs, fields, &q!(#start #end), None);
+        let rebuild = self.rebuild_methods();
+        q! {
+            #common
+
+            impl<'a> #name<'a> {
+                /// The spec as data, for tools that work on any packet.
+                pub const DESCRIPTOR: &'static @Descriptor = <#marker as @Packet>::DESCRIPTOR;
+
+                /// Validates the packet at the start of `bytes`. What follows it is ignored.
+                #[inline]
+                pub fn parse(bytes: &'a [u8], #params) -> @Result<Self, @Error> {
+                    Self::__read(&mut @Reader::new(bytes), #args, &mut [@ABSENT; #marks])
+                }
+
+                /// Validates the packet at the start of `bytes`, and also returns what follows it.
+                #[inline]
+                pub fn parse_prefix(bytes: &'a [u8], #params) -> @Result<(Self, &'a [u8]), @Error> {
+                    let r = &mut @Reader::new(bytes);
+                    @Ok((<#marker as @Packet>::read(r, #args)?, r.rest()))
+                }
+
+                /// Validates a packet that must be all of `bytes`.
+                #[inline]
+                pub fn parse_exact(bytes: &'a [u8], #params) -> @Result<Self, @Error> {
+                    let r = &mut @Reader::new(bytes);
+                    let view = <#marker as @Packet>::read(r, #args)?;
+                    @finish(r, &#site).map(|()| view)
+                }
+
+                #rebuild
+            }
+        }
+    }
+
+    pub(super) fn header(&self) -> Option<TokenStream> {
+        let (name, fields) = (self.type_name("Header"), self.packet.header()?);
+        let docs = format!(
+            "The start of a [`{}`] that may be cut short: by a snap length, a quote in an error, or fragmentation.",
+            self.packet.name.unraw()
+        );
+        let (params, args) = self.public_params();
+        let (start, marks) = (self.read_start(fields), self.marks.len());
+        let (read, methods) = if let Some(id) = self.packet.payload() {
+            let (size, marks, name) =
+                (self.read_size(id), self.record_marks(id), self.field_name(id));
+            let (first, end) = (Local::Start.of(id), Local::End.of(id));
+            let read = q! {
+                let #first = r.position();
+                let len = #size;
+                let tail = r.take_up_to(len);
+                let #end = r.position();
+                #marks
+                let tail = (tail, len.wrapping_sub(tail.len()));
+            };
+            let methods = q! {
+                /// As much of the payload as is there.
+                #[inline]
+                pub fn #name(&self) -> &'a [u8] { self.tail.0 }
+
+                /// How many bytes of the payload are missing, by the packet's own length.
+                #[inline]
+                pub fn cut_off(&self) -> usize { self.tail.1 }
+            };
+            (read, methods)
+        } else {
+            let methods = q! {
+                /// The input after the header, which is not validated.
+                #[inline]
+                pub fn unparsed(&self) -> &'a [u8] { self.tail.0 }
+            };
+            (q!(let tail = (r.take_rest(), 0);), methods)
+        };
+        let common = self.view_items(
+            &name,
+            &q!(#[doc = #docs]),
+            fields,
+            &q!(#start #read),
+            Some(fields.len()),
+        );
+        Some(q! {
+            #common
+
+            impl<'a> #name<'a> {
+                /// Validates the header at the start of `bytes`.
+                #[inline]
+                pub fn parse(bytes: &'a [u8], #params) -> @Result<Self, @Error> {
+                    Self::__read(&mut @Reader::new(bytes), #args, &mut [@ABSENT; #marks])
+                }
+
+                #methods
+            }
+        })
+    }
+
+    /// What a view and a header view have in common. `header` is the latter's number of fields.
+    fn view_items(
+        &self,
+        name: &syn::Ident,
+        docs: &TokenStream,
+        fields: &[FieldId],
+        read: &TokenStream,
+        header: Option<usize>,
+    ) -> TokenStream {
+        let (vis, args, marks, kept) =
+            (&self.packet.vis, self.args_type(), self.marks.len(), self.marks.in_view);
+        let (mut members, mut types): (Vec<_>, Vec<_>) = items(fields, self.packet)
+            .into_iter()
+            .map(|item| match item {
+                Item::Chunk(fields) => {
+                    let size = self.bits_of(fields) / 8;
+                    (Local::Chunk.of(fields[0]), q!(&'a [u8; #size]))
+                }
+                Item::Single(id) => (Local::Field.of(id), self.view_type(id)),
+            })
+            .unzip();
+        if header.is_some() {
+            members.push(syn::Ident::new("tail", proc_macro2::Span::mixed_site()));
+            types.push(q!((&'a [u8], usize)));
+        }
+        let public: Vec<_> = fields.iter().copied().filter(|&id| !self.packet[id].prefix).collect();
+        let accessors = public.iter().map(|&id| self.accessor(id));
+        let (labels, names): (Vec<_>, Vec<_>) =
+            public.iter().map(|&id| (self.packet[id].label(), self.field_name(id))).unzip();
+        let within_header = |id: &&FieldId| {
+            let covers =
+                self.packet[**id].checksum.as_ref().map_or(0, |checksum| checksum.covers.end);
+            fields.contains(&self.packet.outermost(**id))
+                && header
+                    .is_none_or(|header| covers <= header && self.has_marks_within(**id, fields))
+        };
+        let verifiers =
+            self.layout.checksums.iter().filter(within_header).map(|&id| self.verifier(id));
+        let pseudo = self.pseudo_header().filter(|_| {
+            header.is_none()
+                || self.packet.payload().is_some_and(|id| self.packet[id].pseudo.is_some())
+        });
+        let (indices, label, inline) = (0..kept, name.unraw().to_string(), self.inline());
+        q! {
+            #docs
+            #[derive(Clone, Copy)]
+            #vis struct #name<'a> {
+                bytes: &'a [u8],
+                args: #args,
+                at: [usize; #kept],
+                #(#members: #types,)*
+            }
+
+            impl<'a> #name<'a> {
+                #inline
+                fn __read(r: &mut @Reader<'a>, args: #args, at: &mut [usize; #marks]) -> @Result<Self, @Error> {
+                    #read
+                    @Ok(Self { bytes: r.since(start), args, at: [#(at[#indices]),*], #(#members,)* })
+                }
+
+                #(#accessors)*
+                #(#verifiers)*
+                #pseudo
+
+                /// The bytes that the view covers.
+                #[inline]
+                pub fn as_bytes(&self) -> &'a [u8] { self.bytes }
+            }
+
+            impl @fmt::Debug for #name<'_> {
+                fn fmt(&self, f: &mut @fmt::Formatter<'_>) -> @fmt::Result {
+                    @debug(f, #label, &[#((#labels, &self.#names())),*])
+                }
+            }
+        }
+    }
+
+    /// Whether reading only `fields` finds both ends of what the checksum `id` covers.
+    fn has_marks_within(&self, id: FieldId, fields: &[FieldId]) -> bool {
+        let atoms = self.packet[id].exprs().into_iter().flat_map(crate::ir::Expr::atoms);
+        atoms.into_iter().all(|atom| {
+            fields.contains(&atom.field()) || self.packet.payload() == Some(atom.field())
+        })
+    }
+
+    /// A parser without loops or arms is a few compares, which its caller's code can absorb.
+    pub(super) fn inline(&self) -> TokenStream {
+        let heavy = |field: &crate::ir::Field| {
+            matches!(field.kind, Kind::Classify { .. } | Kind::Array { lazy: false, .. })
+        };
+        if self.packet.fields.iter().any(heavy) { q!(#[inline]) } else { q!(#[inline(always)]) }
+    }
+
+    fn accessor(&self, id: FieldId) -> TokenStream {
+        let (docs, name, ty) = (self.field_docs(id), self.field_name(id), self.view_type(id));
+        let (leader, bit) = self.in_chunk(id);
+        let (chunk, member) = (Local::Chunk.of(leader), Local::Field.of(id));
+        let value = match self.packet[id].kind {
+            Kind::Label => self.marks.place(Atom::Start(id), self.packet),
+            Kind::Int(_) | Kind::Fixed { .. } => {
+                self.with_args(&self.get_value(id, &q!(self.#chunk), bit))
+            }
+            _ => q!(self.#member),
+        };
+        q!(#docs #[inline] pub fn #name(&self) -> #ty { #value })
+    }
+
+    /// `body`, in a method whose type keeps the packet's arguments.
+    pub(super) fn with_args(&self, body: &TokenStream) -> TokenStream {
+        if self.packet.params.is_empty() { body.clone() } else { q!(let args = self.args; #body) }
+    }
+
+    pub(super) fn algorithm(&self, id: FieldId) -> TokenStream {
+        match self.packet[id].checksum.as_ref().map(|checksum| &checksum.algorithm) {
+            Some(Algorithm::User(path)) => q!(#path),
+            Some(Algorithm::InternetOrZero) => q!(@InternetOrZero),
+            _ => q!(@Internet),
+        }
+    }
+
+    /// The `Covered` of the checksum `id`, in a method with its position in the local `at`; and
+    /// the parameter that this needs.
+    pub(super) fn covered(&self, id: FieldId) -> (TokenStream, TokenStream) {
+        let ((from, to), size) = (self.marks.covered(id, self.packet), self.touched(id));
+        let (pseudo, param) =
+            match self.packet[id].checksum.as_ref().and_then(|checksum| checksum.protocol) {
+                Some(protocol) => (q!(@Some((pseudo, #protocol))), q!(pseudo: @PseudoHeader)),
+                None => (q!(@None), q!()),
+            };
+        (q!(&@Covered::new(self.bytes, #from..#to, at..at.wrapping_add(#size), #pseudo)), param)
+    }
+
+    /// The raw value of the scalar `id`, in a method with its position in the local `at`.
+    pub(super) fn get_at(&self, id: FieldId) -> TokenStream {
+        let size = self.touched(id);
+        self.get(id, &q!(@part::<#size>(self.bytes, at)), self.skipped(id))
+    }
+
+    fn verifier(&self, id: FieldId) -> TokenStream {
+        let (name, algorithm, (covered, param)) =
+            (self.method("verify_", id, ""), self.algorithm(id), self.covered(id));
+        let (at, stored) = (self.marks.place(Atom::Start(id), self.packet), self.get_at(id));
+        let bits = self.packet[id].int().map(|int| int.width.bits);
+        let docs = format!("Whether `{}` is right, or absent.", self.packet[id].label());
+        let body = self.with_args(&q!(let at = #at; at == @ABSENT || @verify::<#algorithm>(#covered, #stored.into(), #bits)));
+        q!(#[doc = #docs] #[inline] pub fn #name(&self, #param) -> bool { #body })
+    }
+
+    /// The method that gives the payload's pseudo-header, in a type with getters for the addresses.
+    pub(super) fn pseudo_header(&self) -> Option<TokenStream> {
+        let id = self.packet.ids().find(|&id| self.packet[id].pseudo.is_some())?;
+        let pseudo = self.packet[id].pseudo.as_ref()?;
+        let (param, addresses) =
+            pseudo.addresses.map_or((q!(outer: @PseudoHeader), q!(outer)), |(src, dst)| {
+                let octets = |id| {
+                    let (at, size) =
+                        (self.marks.place(Atom::Start(id), self.packet), self.touched(id));
+                    q!((*@part::<#size>(self.bytes, #at)).into())
+                };
+                let (family, src, dst) = (
+                    if self.touched(src) == 4 { q!(V4) } else { q!(V6) },
+                    octets(src),
+                    octets(dst),
+                );
+                (q!(), q!(@PseudoHeader::#family { src: #src, dst: #dst }))
+            });
+        let routed = pseudo.route.as_ref().map(|route| {
+            let end = self.marks.place(Atom::Start(id), self.packet);
+            q!(.routed_to(self.bytes.get(..#end).and_then(#route)))
+        });
+        Some(q! {
+            /// The addresses that the checksum of the payload covers.
+            #[inline]
+            pub fn pseudo_header(&self, #param) -> @PseudoHeader { #addresses #routed }
+        })
+    }
+
+    /// The enum of the arms of `id`, if it is a `classify`.
+    pub(super) fn arms_view(&self, id: FieldId) -> Option<TokenStream> {
+        let Kind::Classify { name, arms, .. } = &self.packet[id].kind else { return None };
+        let (vis, ty) = (&self.packet.vis, self.view_type(id));
+        let about =
+            format!("The `{}` of a [`{}`].", self.packet[id].label(), self.packet.name.unraw());
+        let variants = arms.iter().map(|arm| {
+            let variant = self
+                .arm_variant(arm, &self.shown(arm), |id| (self.field_docs(id), self.view_type(id)));
+            let docs = docs(
+                &arm.docs,
+                &format!("The `{}` arm of [`{}`].", arm.name.unraw(), generated(name)),
+            );
+            q!(#docs #variant)
+        });
+        Some(q!(#[doc = #about] #[derive(Clone, Copy, Debug)] #vis enum #ty { #(#variants),* }))
+    }
+}

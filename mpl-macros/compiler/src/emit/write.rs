@@ -1,0 +1,357 @@
+//! The statements of a builder's plan, through the writer `w`.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Literal, Span, TokenStream};
+use syn::Ident;
+
+use super::expr::Side;
+use super::types::with_lifetime;
+use super::{Emitter, Local, generated};
+use crate::ir::{Atom, Expr, Extent, FieldId, Kind, Scope, Shape, suffixed};
+use crate::layout::{Plan, Role, Step};
+
+impl Emitter<'_> {
+    /// The body of a function that has the inputs, `args` and `overrides` as locals.
+    pub(super) fn write(&self) -> TokenStream {
+        let (params, fields) =
+            (self.bind_params(), self.write_scope(&self.packet.body, &self.layout.plan));
+        let checksums = self.layout.checksums.iter().map(|&id| self.write_checksum(id));
+        let (opened, closed) = self
+            .packet
+            .shape
+            .may_be_greedy()
+            .then(|| (q!(let mut open = false;), q!(w.set_open(open);)))
+            .unwrap_or_default();
+        let mut body =
+            q!(let start = w.position(); #opened #params #fields #(#checksums)* #closed @Ok(()));
+        if let guesses @ 1.. = self.guessed().len() {
+            let site = self.site_value(None);
+            body = q!(@settle::<#guesses>(w, &#site, |w, guesses| { #body }));
+        }
+        match &self.packet.context {
+            Some(context) => {
+                q!(w.in_context(&mut <#context as @Default>::default(), |w| { #body }))
+            }
+            None => body,
+        }
+    }
+
+    /// The custom numbers that must be written before they are known.
+    fn guessed(&self) -> Vec<FieldId> {
+        let late = |step: &Step| match step {
+            Step::Single { field, late: true, .. } => Some(*field),
+            _ => None,
+        };
+        self.layout.plan.all_steps().filter_map(late).collect()
+    }
+
+    fn write_scope(&self, scope: &Scope, plan: &Plan) -> TokenStream {
+        let wide = self.wide();
+        let numbers = scope
+            .fields
+            .iter()
+            .filter(|&&id| self.is_derived_number(id))
+            .map(|&id| Local::Value.of(id));
+        let steps = plan.steps.iter().map(|step| self.step(step));
+        let exhaustive = scope.exhaustive.then(|| self.set_open(&q!(true)));
+        q!(#(let #numbers: #wide;)* #(#steps)* #exhaustive)
+    }
+
+    fn is_derived_number(&self, id: FieldId) -> bool {
+        let field = &self.packet[id];
+        self.layout.is_derived(id)
+            && field.checksum.is_none()
+            && matches!(field.kind, Kind::Int(_) | Kind::Custom { .. })
+    }
+
+    fn set_open(&self, open: &TokenStream) -> Option<TokenStream> {
+        self.packet.shape.may_be_greedy().then(|| q!(open = #open;))
+    }
+
+    fn step(&self, step: &Step) -> TokenStream {
+        match step {
+            Step::Take(id) => self.take(*id),
+            Step::Derive(id, Expr::Bytes(bytes)) => {
+                self.bind_bytes(*id, &self.bytes_literal(*id, bytes))
+            }
+            Step::Derive(id, value) => {
+                let (local, value, wide, name) = (
+                    Local::Value.of(*id),
+                    self.int(value, Side::Write),
+                    self.wide(),
+                    self.field_name(*id),
+                );
+                // What depends on a stored field follows the value that is written.
+                match self.layout.role(*id) {
+                    Role::Stored if self.is_overridable(*id) => {
+                        q!(#local = overrides.#name.map_or(#value, |stored| stored as #wide);)
+                    }
+                    _ => q!(#local = #value;),
+                }
+            }
+            Step::Foresee { tag, classify } => self.foresee(*tag, *classify),
+            Step::Chunk { fields, late } => self.write_chunk(fields, late),
+            Step::Single { field, inner, late } => self.write_single(*field, inner, *late),
+            Step::Patch(id) => {
+                let raw = self.derived_raw(*id);
+                match self.guessed().iter().position(|guessed| guessed == id) {
+                    Some(index) => q!(guesses[#index] = #raw;),
+                    None => self.patch(*id, &self.measure(Atom::Start(*id), Side::Write), &raw),
+                }
+            }
+            Step::Check(id, check, kind) => {
+                let overridden: BTreeSet<_> =
+                    check.values().filter(|&id| self.is_overridable(id)).collect();
+                let overridden = overridden.into_iter().map(|id| self.field_name(id));
+                let (check, site, kind) = (
+                    self.condition(check, Side::Write),
+                    self.site(*id),
+                    Ident::new(kind, Span::mixed_site()),
+                );
+                q!(if !#check #(&& overrides.#overridden.is_none())* { return @Err(@BuildError::new(#site, @BuildErrorKind::#kind)); })
+            }
+            Step::Open(_, open) => {
+                self.set_open(&self.condition(open, Side::Write)).unwrap_or_default()
+            }
+        }
+    }
+
+    fn take(&self, id: FieldId) -> TokenStream {
+        let (input, raw, value, wide) =
+            (Local::Input.of(id), Local::Raw.of(id), Local::Value.of(id), self.wide());
+        let converted = self.user_to_raw(id, &q!(#input));
+        let used = self.layout.uses(Atom::Value(id));
+        match self.packet[id].kind {
+            _ if self.is_derived_number(id) => q!(#value = #converted as #wide;),
+            Kind::Int(_) => {
+                let converted =
+                    if self.is_narrow(id) { self.fit(id, &converted) } else { converted };
+                let used = used.then(|| q!(let #value = #raw as #wide;));
+                q!(let #raw = #converted; #used)
+            }
+            Kind::Custom { .. } if used => q!(let #value = #converted as #wide;),
+            Kind::Fixed { .. } | Kind::Bytes { .. } if !self.takes_any_payload(id) => {
+                self.bind_bytes(id, &self.input_bytes(id))
+            }
+            _ => q!(),
+        }
+    }
+
+    /// The input `id` as an array if it is of fixed size, or else as a slice.
+    fn input_bytes(&self, id: FieldId) -> TokenStream {
+        let input = Local::Input.of(id);
+        match self.packet[id].kind {
+            Kind::Bytes { text: true, .. } => q!(#input.as_bytes()),
+            _ => self.user_to_raw(id, &q!(#input)),
+        }
+    }
+
+    fn bytes_literal(&self, id: FieldId, bytes: &[u8]) -> TokenStream {
+        let bytes = Literal::byte_string(bytes);
+        if self.packet[id].fixed_bits().is_some() { q!(*#bytes) } else { q!(#bytes.as_slice()) }
+    }
+
+    fn bind_bytes(&self, id: FieldId, value: &TokenStream) -> TokenStream {
+        let (raw, bytes) = (Local::Raw.of(id), Local::Bytes.of(id));
+        if self.packet[id].fixed_bits().is_some() {
+            q!(let #raw = #value; let #bytes: &[u8] = &#raw;)
+        } else {
+            q!(let #bytes: &[u8] = #value;)
+        }
+    }
+
+    fn foresee(&self, tag: FieldId, classify: FieldId) -> TokenStream {
+        let tags = self.packet[classify].arms().iter().map(|arm| match &arm.tag {
+            Some(Expr::Bytes(bytes)) => self.bytes_literal(tag, bytes),
+            _ => self.input_bytes(tag),
+        });
+        self.bind_bytes(tag, &self.match_input(classify, tags))
+    }
+
+    /// A `match` on the arms of the input `id`, which binds their inputs.
+    fn match_input(&self, id: FieldId, bodies: impl Iterator<Item = TokenStream>) -> TokenStream {
+        let Kind::Classify { name, arms, .. } = &self.packet[id].kind else { return q!() };
+        let (input, name) = (Local::Input.of(id), generated(&suffixed(name, "Builder")));
+        let bind = |id| {
+            let input = Local::Input.of(id);
+            (q!(), q!(#input))
+        };
+        let patterns = arms
+            .iter()
+            .zip(self.layout.plan.inside(id))
+            .map(|(arm, plan)| self.arm_variant(arm, &plan.inputs, bind));
+        q!(match #input { #(#name::#patterns => { #bodies })* })
+    }
+
+    /// The raw value of a derived number, or of its override.
+    fn derived_raw(&self, id: FieldId) -> TokenStream {
+        let (value, name) = (Local::Value.of(id), self.field_name(id));
+        let (derived, forced) = (self.fit(id, &q!(#value)), self.fit(id, &q!(forced)));
+        if self.is_overridable(id) {
+            q!(match overrides.#name { @Some(forced) => #forced, @None => #derived })
+        } else {
+            derived
+        }
+    }
+
+    fn write_chunk(&self, fields: &[FieldId], late: &[FieldId]) -> TokenStream {
+        let (start, size) = (Local::Start.of(fields[0]), self.bits_of(fields) / 8);
+        let ready = |id: &&FieldId| {
+            !late.contains(id) && self.packet[**id].checksum.is_none() && self.touched(**id) > 0
+        };
+        let puts = fields.iter().filter(ready).map(|&id| {
+            let raw = Local::Raw.of(id);
+            let derived = self
+                .is_derived_number(id)
+                .then(|| self.derived_raw(id))
+                .map(|value| q!(let #raw = #value;));
+            let put = self.put(id, &q!(chunk), self.in_chunk(id).1, &q!(#raw));
+            q!(#derived #put;)
+        });
+        q!(let #start = w.position(); { let mut chunk = [0_u8; #size]; #(#puts)* w.put_bytes(&chunk); })
+    }
+
+    /// Writes `raw` to the integer `id`, which starts `offset` bytes into the packet.
+    fn patch(&self, id: FieldId, offset: &TokenStream, raw: &TokenStream) -> TokenStream {
+        let (size, put) =
+            (self.touched(id), self.put(id, &q!((*room)), self.skipped(id), &q!(raw)));
+        q!({ let raw = #raw; @patch::<#size>(w, start.wrapping_add(#offset), |room| { #put; }); })
+    }
+
+    fn write_single(&self, id: FieldId, inner: &[Plan], late: bool) -> TokenStream {
+        let field = &self.packet[id];
+        let (input, start, end, count) =
+            (Local::Input.of(id), Local::Start.of(id), Local::End.of(id), Local::Count.of(id));
+        let site = self.site(id);
+        let args =
+            self.args(id, Side::Write, &q!(@BuildError::new(#site, @BuildErrorKind::OutOfRange)));
+        let padded = field.pad_to.map(|align| q!(@pad(w, start, #align, @None);));
+        let sentinel = match field.extent() {
+            Some(Extent::Sentinel(sentinel)) => Literal::byte_string(sentinel),
+            _ => Literal::byte_string(&[]),
+        };
+        let write = match &field.kind {
+            Kind::Bytes { extent, .. } => {
+                let bytes = self.write_bytes(id);
+                let ended = matches!(extent, Extent::Sentinel(_))
+                    .then(|| q!(@on(@terminate(w, #start, #sentinel), #site)?;));
+                q!(#bytes #padded let #count = w.position().wrapping_sub(#start); #ended)
+            }
+            Kind::Padding { align } => {
+                let name = self.field_name(id);
+                q!(@pad(w, start, #align, overrides.#name);)
+            }
+            Kind::Custom { ty, .. } => {
+                let (ty, guess) = (
+                    with_lifetime(ty, "_"),
+                    self.guessed().iter().position(|&guessed| guessed == id),
+                );
+                let number = if late {
+                    Some(q!(guesses[#guess]))
+                } else {
+                    self.layout.is_derived(id).then(|| self.derived_raw(id))
+                };
+                let value = number.map_or(q!(#input), |number| {
+                    q!(@on(<#ty as @TryFrom<u64>>::try_from(#number).map_err(|_| @BuildErrorKind::OutOfRange), #site)?)
+                });
+                q!(@on(<#ty as @Custom<'_>>::write(&#value, w, #args), #site)?;)
+            }
+            Kind::Nested { .. } => q!(@Encode::encode(#input, w, #args)?;),
+            Kind::Array { .. } => {
+                q!(let #count = @ListWriter::write(w, #input, #args, #sentinel, #site)?; #padded)
+            }
+            Kind::Classify { arms, .. } => {
+                let bodies = arms.iter().zip(inner).enumerate().map(|(index, (arm, plan))| {
+                    let defaults =
+                        plan.inputs.iter().filter(|&&id| self.may_default(id)).map(|&id| {
+                            let (input, default) = (Local::Input.of(id), self.default(id));
+                            q!(let #input = #input.unwrap_or(#default);)
+                        });
+                    let fields = self.write_scope(&arm.body, plan);
+                    q!(#(#defaults)* #fields #index)
+                });
+                let chosen = self.match_input(id, bodies);
+                q!(let #count = #chosen;)
+            }
+            Kind::Optional { when, main, body } => {
+                let (main_input, fields) =
+                    (Local::Input.of(*main), self.write_scope(body, &inner[0]));
+                let present = if inner[0].inputs.contains(main) {
+                    q!(let @Some(#main_input) = #input)
+                } else {
+                    self.condition(when, Side::Write)
+                };
+                q!(let #count: usize = if #present { #fields 1 } else { 0 };)
+            }
+            _ => q!(),
+        };
+        let ended = self.layout.uses(Atom::End(id)).then(|| q!(let #end = w.position();));
+        let open = self.open_after(id).and_then(|open| self.set_open(&open));
+        q!(let #start = w.position(); #write #ended #open)
+    }
+
+    fn write_bytes(&self, id: FieldId) -> TokenStream {
+        let (input, bytes) = (Local::Input.of(id), Local::Bytes.of(id));
+        if !self.takes_any_payload(id) {
+            return q!(w.put_bytes(#bytes););
+        }
+        let Some(pseudo) = &self.packet[id].pseudo else { return q!(@Build::write(#input, w)?;) };
+        let addresses = pseudo.addresses.map_or(q!(w.pseudo_header()), |(src, dst)| {
+            let (src, dst) = (Local::Raw.of(src), Local::Raw.of(dst));
+            q!(@PseudoHeader::from_octets(&#src, &#dst))
+        });
+        let routed = pseudo
+            .route
+            .as_ref()
+            .map(|route| q!(.map(|pseudo| pseudo.routed_to(w.since(start).and_then(#route)))));
+        q!({
+            let pseudo = #addresses #routed;
+            let outer = w.set_pseudo_header(pseudo);
+            let written = @Build::write(#input, w);
+            w.set_pseudo_header(outer);
+            written?;
+        })
+    }
+
+    /// Whether the packet takes the rest of its input once `id` is written, if `id` decides that.
+    fn open_after(&self, id: FieldId) -> Option<TokenStream> {
+        match (&self.packet[id].kind, self.packet[id].extent()?) {
+            (_, Extent::Rest(_)) => Some(q!(true)),
+            (Kind::Classify { .. }, Extent::Size(_)) => Some(q!(false)),
+            (Kind::Nested { target, .. }, Extent::Content)
+                if Shape::of_target(target, &self.spec.packets).may_be_greedy() =>
+            {
+                let target = self.marker(target);
+                Some(q!(<#target as @Packet>::SHAPE.greedy && w.is_open()))
+            }
+            _ => None,
+        }
+    }
+
+    fn write_checksum(&self, id: FieldId) -> Option<TokenStream> {
+        let checksum = self.packet[id].checksum.as_ref()?;
+        let (algorithm, name, site, raw) =
+            (self.algorithm(id), self.field_name(id), self.site(id), self.raw_of(id));
+        let edge = |edge| {
+            let edge = self.int(edge, Side::Write);
+            q!((#edge as usize))
+        };
+        let (from, to) = (
+            edge(&checksum.from),
+            checksum.to.as_ref().map_or(q!(w.position().wrapping_sub(start)), edge),
+        );
+        let protocol = checksum.protocol.map_or(q!(@None), |protocol| q!(@Some(#protocol)));
+        let forced = self.fit(id, &q!(forced));
+        let value = q!(match overrides.#name {
+            @Some(forced) => #forced,
+            @None => @on(@compute::<#algorithm>(w, start, #from..#to, #protocol), #site)? as #raw,
+        });
+        let holder = self.packet.outermost(id);
+        let (patch, count) = (
+            self.patch(id, &self.measure(Atom::Start(holder), Side::Write), &value),
+            Local::Count.of(holder),
+        );
+        Some(if holder == id { patch } else { q!(if #count == 1 #patch) })
+    }
+}

@@ -1,0 +1,523 @@
+//! The steps of a builder.
+//!
+//! A builder writes fields in order. A length, count or tag is *open* until some step decides it:
+//! an arm fixes its tag, or a field is written and its size expression is inverted. The value is
+//! then patched in. Whatever a parser would check and is not true by construction becomes a
+//! check, made as soon as its operands are known, so what is built parses back.
+
+use std::collections::BTreeSet;
+
+use super::{Item, agreement, items};
+use crate::diagnostics::Diagnostics;
+use crate::ir::{Arm, Atom, Expr, Extent, FieldId, Kind, Op, Packet, Scope};
+
+/// How to write one scope.
+#[derive(Default)]
+pub(crate) struct Plan {
+    /// The fields that the scope's builder has. An arm's may include a tag from outside it.
+    pub inputs: Vec<FieldId>,
+    pub steps: Vec<Step>,
+}
+
+pub(crate) enum Step {
+    /// Takes the field's value from the scope's builder.
+    Take(FieldId),
+    Derive(FieldId, Expr),
+    /// Finds a tag of bytes, which cannot be patched, from the arm of this `classify`.
+    Foresee {
+        tag: FieldId,
+        classify: FieldId,
+    },
+    /// Writes fields of fixed size, with zeros for those that are `late`.
+    Chunk {
+        fields: Vec<FieldId>,
+        late: Vec<FieldId>,
+    },
+    /// Writes one field, with a plan for each scope inside it.
+    Single {
+        field: FieldId,
+        inner: Vec<Plan>,
+        late: bool,
+    },
+    Patch(FieldId),
+    /// Fails, with this `BuildErrorKind`, unless the condition holds.
+    Check(FieldId, Expr, &'static str),
+    /// Records whether the field takes the rest of the input.
+    Open(FieldId, Expr),
+}
+
+impl Plan {
+    /// This plan and all inside it.
+    pub(crate) fn all_plans(&self) -> Vec<&Self> {
+        let inner = self.steps.iter().flat_map(|step| match step {
+            Step::Single { inner, .. } => inner.as_slice(),
+            _ => &[],
+        });
+        std::iter::once(self).chain(inner.flat_map(Self::all_plans)).collect()
+    }
+
+    pub(crate) fn all_steps(&self) -> impl Iterator<Item = &Step> {
+        self.all_plans().into_iter().flat_map(|plan| &plan.steps)
+    }
+
+    /// The plans of the scopes inside `id`, wherever that is.
+    pub(crate) fn inside(&self, id: FieldId) -> &[Self] {
+        let found = self.all_steps().find_map(|step| match step {
+            Step::Single { field, inner, .. } if *field == id => Some(inner.as_slice()),
+            _ => None,
+        });
+        found.unwrap_or_default()
+    }
+
+    pub(super) fn derived(&self) -> BTreeSet<FieldId> {
+        let derived = |step: &Step| match step {
+            Step::Derive(id, _) | Step::Foresee { tag: id, .. } => Some(*id),
+            _ => None,
+        };
+        self.all_steps().filter_map(derived).collect()
+    }
+}
+
+pub(super) fn plan(packet: &Packet, errors: &Diagnostics) -> Plan {
+    agreement::check(packet, errors);
+    let mut open: BTreeSet<_> = packet.ids().filter(|&id| may_derive(id, packet)).collect();
+    // A field that nothing derives after all is the user's to give, which may let others be derived.
+    loop {
+        let mut planner = Planner { packet, open: &open, stuck: Vec::new() };
+        let known = packet.params.iter().map(|&id| Atom::Value(id)).collect();
+        let (plan, _) = planner.scope(&packet.body, known, Vec::new(), None);
+        let derived = plan.derived();
+        if !planner.stuck.is_empty() || open.is_subset(&derived) {
+            planner.stuck.into_iter().for_each(|error| errors.push(error));
+            return plan;
+        }
+        open.retain(|id| derived.contains(id));
+    }
+}
+
+fn may_derive(id: FieldId, packet: &Packet) -> bool {
+    let field = &packet[id];
+    let free = !field.given
+        && field.constant.is_none()
+        && field.checksum.is_none()
+        && !agreement::has_own_value(id, packet);
+    let marks_presence = |other: &crate::ir::Field| matches!(&other.kind, Kind::Optional { when, .. } if flag_of(when, packet).is_some_and(|(flag, _)| flag == id));
+    free && match field.kind {
+        Kind::Int(_) | Kind::Custom { .. } => {
+            agreement::is_length(id, packet)
+                || agreement::is_tag(id, packet)
+                || packet.fields.iter().any(marks_presence)
+        }
+        Kind::Bytes { .. } | Kind::Fixed { .. } => foreseen_by(id, packet).is_some(),
+        _ => false,
+    }
+}
+
+/// The flag that `when` is, and whether it is negated.
+fn flag_of(when: &Expr, packet: &Packet) -> Option<(FieldId, bool)> {
+    let flag = when.values().next().filter(|&id| packet[id].int().is_some_and(|int| int.flag))?;
+    let value = Expr::from(Atom::Value(flag));
+    (*when == value || *when == value.clone().not()).then_some((flag, *when != value))
+}
+
+/// The first `classify` on the bytes `tag`, if it is in the same scope and some arm fixes the tag.
+fn foreseen_by(tag: FieldId, packet: &Packet) -> Option<FieldId> {
+    let scopes = packet.fields.iter().flat_map(|field| field.scopes()).chain([&packet.body]);
+    let scope = scopes.into_iter().find(|scope| scope.fields.contains(&tag))?;
+    let first = scope.fields.iter().find(
+        |&&id| matches!(packet[id].kind, Kind::Classify { tag: on, .. } if on == Some(tag)),
+    )?;
+    packet[*first].arms().iter().any(|arm| arm.tag.is_some()).then_some(*first)
+}
+
+/// Work that waits for values.
+#[derive(Clone)]
+enum Task {
+    /// The size expression of `field` must come to `actual`.
+    Size {
+        field: FieldId,
+        size: Expr,
+        actual: Expr,
+        applies: Expr,
+    },
+    Derive(FieldId, Expr),
+    Check(FieldId, Expr, &'static str),
+    Open(FieldId, Expr),
+    Patch(FieldId),
+}
+
+struct Planner<'p> {
+    packet: &'p Packet,
+    /// The fields that are to be derived from arms and sizes.
+    open: &'p BTreeSet<FieldId>,
+    stuck: Vec<syn::Error>,
+}
+
+/// One scope being planned.
+struct Progress {
+    plan: Plan,
+    known: BTreeSet<Atom>,
+    tasks: Vec<Task>,
+}
+
+impl Progress {
+    fn knows(&self, expr: &Expr) -> bool {
+        expr.atoms().iter().all(|atom| self.known.contains(atom))
+    }
+
+    fn has(&self, id: FieldId) -> bool {
+        self.known.contains(&Atom::Value(id))
+    }
+
+    fn take(&mut self, id: FieldId) {
+        self.plan.inputs.push(id);
+        self.plan.steps.push(Step::Take(id));
+        self.known.insert(Atom::Value(id));
+    }
+
+    fn derive(&mut self, id: FieldId, value: Expr) {
+        self.plan.steps.push(Step::Derive(id, value));
+        self.known.insert(Atom::Value(id));
+    }
+
+    fn wrote(&mut self, id: FieldId) {
+        self.known.extend([Atom::Start(id), Atom::End(id), Atom::Count(id)]);
+    }
+}
+
+impl Planner<'_> {
+    /// Plans `scope`, with `tasks` to do first. `bound` is the sized `classify` that it is an arm of.
+    fn scope(
+        &mut self,
+        scope: &Scope,
+        known: BTreeSet<Atom>,
+        tasks: Vec<Task>,
+        bound: Option<FieldId>,
+    ) -> (Plan, BTreeSet<Atom>) {
+        let packet = self.packet;
+        let mut progress = Progress { plan: Plan::default(), known, tasks };
+        for &id in &scope.fields {
+            self.declare(id, &mut progress);
+        }
+        for &id in &scope.fields {
+            if let Some(classify) = self.foreseen(id) {
+                progress.plan.steps.push(Step::Foresee { tag: id, classify });
+                progress.known.insert(Atom::Value(id));
+            }
+        }
+        for item in items(&scope.fields, packet) {
+            self.advance(&mut progress);
+            match item {
+                Item::Chunk(fields) => {
+                    let late: Vec<_> =
+                        fields.iter().copied().filter(|&id| self.is_late(id, &progress)).collect();
+                    progress.tasks.extend(late.iter().map(|&id| Task::Patch(id)));
+                    progress.plan.steps.push(Step::Chunk { fields: fields.to_vec(), late });
+                    fields.iter().for_each(|&id| progress.wrote(id));
+                }
+                Item::Single(id) => self.single(id, &mut progress),
+            }
+        }
+        progress.known.extend(scope.fields.iter().map(|&id| Atom::Remaining(id)));
+        if let Some(classify) = bound {
+            progress.known.insert(Atom::Remaining(classify));
+            progress.tasks.extend(size_task(classify, Atom::Remaining(classify).into(), packet));
+        }
+        self.finish(scope, &mut progress);
+        progress.plan.inputs.sort();
+        (progress.plan, progress.known)
+    }
+
+    fn foreseen(&self, id: FieldId) -> Option<FieldId> {
+        let bytes = matches!(self.packet[id].kind, Kind::Bytes { .. } | Kind::Fixed { .. });
+        (bytes && self.open.contains(&id)).then(|| foreseen_by(id, self.packet))?
+    }
+
+    /// Says where the value of `id` comes from, and what must hold of it.
+    fn declare(&self, id: FieldId, progress: &mut Progress) {
+        let field = &self.packet[id];
+        let own_value = field.value.as_ref().filter(|_| agreement::has_own_value(id, self.packet));
+        if let Some(value) = field.constant.as_ref().or(own_value) {
+            progress.tasks.push(Task::Derive(id, value.clone()));
+        } else if self.has_input(id) {
+            progress.take(id);
+        }
+        for (check, cause) in self.packet.checks(id) {
+            if matches!(cause, "BelowMin" | "AboveMax") {
+                progress.tasks.push(Task::Check(id, check, "OutOfRange"));
+            }
+        }
+    }
+
+    fn has_input(&self, id: FieldId) -> bool {
+        let field = &self.packet[self.packet.main(id)];
+        let computed = field.constant.is_some()
+            || field.checksum.is_some()
+            || agreement::has_own_value(self.packet.main(id), self.packet);
+        !computed
+            && !self.open.contains(&id)
+            && !matches!(field.kind, Kind::Label | Kind::Padding { .. })
+    }
+
+    /// Whether `id` is a number that must be written before it is known. Checksums come last anyway.
+    fn is_late(&self, id: FieldId, progress: &Progress) -> bool {
+        let field = &self.packet[id];
+        matches!(field.kind, Kind::Int(_) | Kind::Custom { .. })
+            && field.checksum.is_none()
+            && !progress.has(id)
+    }
+
+    fn single(&mut self, id: FieldId, progress: &mut Progress) {
+        let field = &self.packet[id];
+        field.args().iter().for_each(|arg| self.pin(id, arg, progress));
+        let late = self.is_late(id, progress);
+        progress.tasks.extend(late.then_some(Task::Patch(id)));
+        progress.known.insert(Atom::Start(id));
+        let inner = match &field.kind {
+            Kind::Classify { tag, arms, extent, .. } => {
+                self.classify(id, *tag, arms, extent, progress)
+            }
+            Kind::Optional { when, body, .. } => vec![self.optional(id, when, body, progress)],
+            _ => {
+                progress.tasks.extend(size_task(id, Expr::size_of(id), self.packet));
+                Vec::new()
+            }
+        };
+        if let Some(Extent::SizeIf(applies, _)) = field.extent() {
+            progress.tasks.push(Task::Open(id, applies.clone().not()));
+        }
+        progress.plan.steps.push(Step::Single { field: id, inner, late });
+        progress.wrote(id);
+    }
+
+    /// Makes `expr` known now, as `id` cannot be written without it.
+    fn pin(&mut self, id: FieldId, expr: &Expr, progress: &mut Progress) {
+        self.take_open(expr, progress);
+        self.advance(progress);
+        if !progress.knows(expr) {
+            let what = format!(
+                "a builder needs a value for `{}` that it learns only later",
+                self.packet[id].label()
+            );
+            self.report(
+                id,
+                what,
+                "let it depend only on parameters and on fields that the user gives",
+            );
+        }
+    }
+
+    fn take_open(&self, expr: &Expr, progress: &mut Progress) {
+        for id in expr.values().filter(|id| self.open.contains(id)) {
+            if !progress.has(id) {
+                progress.take(id);
+            }
+        }
+    }
+
+    fn optional(
+        &mut self,
+        id: FieldId,
+        when: &Expr,
+        body: &Scope,
+        progress: &mut Progress,
+    ) -> Plan {
+        let present = Expr::from(Atom::Count(id));
+        // What the body derived would be unknown where it is absent, so it derives nothing outside.
+        for expr in body.fields.iter().flat_map(|&inner| self.packet[inner].exprs()) {
+            for outer in expr.values().filter(|outer| !body.fields.contains(outer)) {
+                self.pin(id, &Atom::Value(outer).into(), progress);
+            }
+        }
+        match flag_of(when, self.packet) {
+            _ if !self.has_input(id) => self.pin(id, when, progress),
+            Some((flag, negated)) if self.open.contains(&flag) && !progress.has(flag) => {
+                progress
+                    .tasks
+                    .push(Task::Derive(flag, if negated { present.not() } else { present }));
+            }
+            _ => progress.tasks.push(Task::Check(id, present.op(Op::Eq, when.clone()), "Presence")),
+        }
+        self.scope(body, progress.known.clone(), Vec::new(), None).0
+    }
+
+    fn classify(
+        &mut self,
+        id: FieldId,
+        tag: Option<FieldId>,
+        arms: &[Arm],
+        extent: &Extent,
+        progress: &mut Progress,
+    ) -> Vec<Plan> {
+        let derivable = tag.filter(|tag| self.open.contains(tag) && !progress.has(*tag));
+        let foreseen = tag.filter(|&tag| self.foreseen(tag) == Some(id));
+        let mut planned = Vec::new();
+        for (index, arm) in arms.iter().enumerate() {
+            let fixed = derivable.zip(arm.tag.clone()).map(|(tag, value)| Task::Derive(tag, value));
+            let certain =
+                (fixed.is_some() || (foreseen.is_some() && arm.tag.is_some())) && !arm.guarded;
+            let (mut plan, known) = self.scope(
+                &arm.body,
+                progress.known.clone(),
+                Vec::from_iter(fixed),
+                extent.is_bound().then_some(id),
+            );
+            plan.inputs.extend(foreseen.filter(|_| arm.tag.is_none()));
+            planned.push((plan, known));
+
+            let rivals = arm.rivals.iter().map(|&rival| arms[rival].when.clone().not());
+            let chosen: Vec<_> = rivals.chain((!certain).then(|| arm.when.clone())).collect();
+            let chosen = Expr::join(Op::And, &chosen).map(&|atom| match atom {
+                Atom::Remaining(_) if extent.is_bound() => Expr::size_of(id),
+                atom => atom.into(),
+            });
+            if chosen != Expr::TRUE {
+                let other_arm = Expr::from(Atom::Count(id)).op(Op::Ne, index.into());
+                progress.tasks.push(Task::Check(id, other_arm.op(Op::Or, chosen), "WrongArm"));
+            }
+        }
+        // A field from outside that one arm decides, each must: the others take it from the user.
+        let outer = |field: &&FieldId| !progress.has(**field) && !self.is_within(**field, id);
+        let decided = |field: &&FieldId| {
+            planned.iter().any(|(_, known)| known.contains(&Atom::Value(**field)))
+        };
+        let decided: Vec<_> = self.open.iter().filter(outer).filter(decided).copied().collect();
+        for (plan, known) in &mut planned {
+            for &field in decided.iter().filter(|&&field| !known.contains(&Atom::Value(field))) {
+                plan.inputs.push(field);
+                plan.steps.insert(0, Step::Take(field));
+            }
+            plan.inputs.sort();
+        }
+        progress.known.extend(decided.into_iter().map(Atom::Value));
+        planned.into_iter().map(|(plan, _)| plan).collect()
+    }
+
+    fn is_within(&self, field: FieldId, holder: FieldId) -> bool {
+        self.packet[field]
+            .parent
+            .is_some_and(|parent| parent == holder || self.is_within(parent, holder))
+    }
+
+    /// Does every task that can be done.
+    fn advance(&self, progress: &mut Progress) {
+        loop {
+            let tasks = std::mem::take(&mut progress.tasks);
+            let before = tasks.len();
+            let waiting: Vec<_> =
+                tasks.into_iter().filter_map(|task| self.attempt(task, progress)).collect();
+            progress.tasks = waiting;
+            if progress.tasks.len() == before {
+                return;
+            }
+        }
+    }
+
+    /// Does `task`, or gives it back.
+    fn attempt(&self, task: Task, progress: &mut Progress) -> Option<Task> {
+        let step = match &task {
+            Task::Derive(id, value) if progress.knows(value) => {
+                progress.derive(*id, value.clone());
+                return None;
+            }
+            Task::Patch(id) if progress.has(*id) => Step::Patch(*id),
+            Task::Check(id, check, kind) if progress.knows(check) => {
+                Step::Check(*id, check.clone(), kind)
+            }
+            Task::Open(id, open) if progress.knows(open) => Step::Open(*id, open.clone()),
+            Task::Size { field, size, actual, applies } if progress.knows(actual) => {
+                let unknown: BTreeSet<_> = size
+                    .atoms()
+                    .into_iter()
+                    .filter(|atom| !progress.known.contains(atom))
+                    .collect();
+                if let [Atom::Value(length)] = Vec::from_iter(unknown)[..]
+                    && self.open.contains(&length)
+                    && let Some(value) = size.invert(length, actual.clone())
+                {
+                    let exact = !value.divides();
+                    progress.derive(length, value);
+                    if exact {
+                        return None;
+                    }
+                }
+                let check =
+                    applies.clone().not().op(Op::Or, size.clone().op(Op::Eq, actual.clone()));
+                if !progress.knows(&check) {
+                    return Some(task);
+                }
+                Step::Check(*field, check, "Size")
+            }
+            _ => return Some(task),
+        };
+        progress.plan.steps.push(step);
+        None
+    }
+
+    /// At the end of a scope, asks the user for what is still open, or says why it cannot.
+    fn finish(&mut self, scope: &Scope, progress: &mut Progress) {
+        self.advance(progress);
+        for task in progress.tasks.clone() {
+            let Task::Size { field, size, .. } = task else { continue };
+            let Some(length) =
+                size.values().find(|&id| self.open.contains(&id) && !progress.has(id))
+            else {
+                continue;
+            };
+            let (name, length_name) = (self.packet[field].label(), self.packet[length].label());
+            let hint = format!(
+                "use `{length_name}` once, with `+`, `-` and `*` by a constant; or mark it `given`, and a builder checks the user's value"
+            );
+            self.report(
+                field,
+                format!("the size of `{name}` cannot be inverted to derive `{length_name}`"),
+                hint,
+            );
+            self.take_open(&size, progress);
+        }
+        for task in progress.tasks.clone() {
+            match task {
+                Task::Derive(_, expr)
+                | Task::Check(_, expr, _)
+                | Task::Open(_, expr)
+                | Task::Size { applies: expr, .. } => self.take_open(&expr, progress),
+                Task::Patch(_) => {}
+            }
+        }
+        scope.fields.iter().for_each(|&id| self.take_open(&Atom::Value(id).into(), progress));
+        self.advance(progress);
+        if let Some(
+            Task::Derive(id, _)
+            | Task::Check(id, ..)
+            | Task::Open(id, _)
+            | Task::Patch(id)
+            | Task::Size { field: id, .. },
+        ) = progress.tasks.first()
+        {
+            let what = format!(
+                "a builder cannot work out `{}`: it depends on itself, or on a field that is computed later",
+                self.packet[*id].label()
+            );
+            self.report(*id, what, "break the chain of `value` and `const` expressions");
+        }
+    }
+
+    fn report(&mut self, id: FieldId, what: String, hint: impl std::fmt::Display) {
+        let error = crate::diagnostics::mistake(self.packet[id].name.span(), what, hint);
+        // Each arm of a sized `classify` meets its size.
+        if !self.stuck.iter().any(|earlier| earlier.to_string() == error.to_string()) {
+            self.stuck.push(error);
+        }
+    }
+}
+
+/// The task that the extent of `field` sets, when it has taken `bytes`.
+fn size_task(field: FieldId, bytes: Expr, packet: &Packet) -> Option<Task> {
+    let (size, actual, applies) = match packet[field].extent()? {
+        Extent::Size(size) => (size, bytes, Expr::TRUE),
+        Extent::SizeIf(applies, size) => (size, bytes, applies.clone()),
+        Extent::Count(count) => (count, Atom::Count(field).into(), Expr::TRUE),
+        _ => return None,
+    };
+    Some(Task::Size { field, size: size.clone(), actual, applies })
+}

@@ -1,0 +1,126 @@
+//! Packets, variants and type aliases.
+
+use proc_macro2::Delimiter;
+use syn::ext::IdentExt;
+use syn::parse::ParseStream;
+use syn::{Ident, Token, token};
+
+use super::field::{int_type, rust_type, typed};
+use super::{
+    Docs, IntType, Named, Packet, Param, Parser, Spec, Type, Variant, commas, docs, eat, inside,
+    parens,
+};
+use crate::diagnostics::mistake;
+
+impl Parser<'_> {
+    pub(super) fn item(&self, input: ParseStream<'_>, spec: &mut Spec) -> syn::Result<()> {
+        let docs = docs(input)?;
+        let vis = input.parse()?;
+        if eat(input, "packet") {
+            spec.packets.push(self.packet(input, docs, vis)?);
+        } else if eat(input, "variant") {
+            let name = input.parse()?;
+            input.parse::<Token![:]>()?;
+            let word = Ident::parse_any(input)?;
+            let int = int_type(&word, input)?
+                .filter(|int| !int.boolean && int.bits <= 64)
+                .ok_or_else(|| {
+                    mistake(
+                        word.span(),
+                        "a variant stands for an integer",
+                        "write `byte`, `uint16` or `bit[4]`, up to 64 bits",
+                    )
+                })?;
+            spec.variants.push(Variant { docs, vis, name, int, values: self.named_values(input)? });
+        } else if eat(input, "type") {
+            self.alias(input)?;
+        } else {
+            return Err(mistake(
+                input.span(),
+                "expected `packet`, `variant` or `type`",
+                "a spec starts `packet Name { field: type; }`",
+            ));
+        }
+        Ok(())
+    }
+
+    fn packet(
+        &self,
+        input: ParseStream<'_>,
+        docs: Docs,
+        vis: syn::Visibility,
+    ) -> syn::Result<Packet> {
+        let name = input.parse()?;
+        let params = if input.peek(token::Paren) {
+            parens(input, |list| commas(list, param))?
+        } else {
+            Vec::new()
+        };
+        let (mut order, mut context) = (None, None);
+        while !input.peek(token::Brace) {
+            if order.is_none() && eat(input, "order") {
+                order = Some(parens(input, Ident::parse_any)?);
+            } else if context.is_none() && eat(input, "context") {
+                context = Some(parens(input, rust_type)?);
+            } else {
+                let hint = "`order(..)` and `context(..)` may each come once before the fields";
+                return Err(mistake(input.span(), "expected `{`", hint));
+            }
+        }
+        Ok(Packet { docs, vis, name, params, order, context, body: self.block(input)? })
+    }
+
+    fn alias(&self, input: ParseStream<'_>) -> syn::Result<()> {
+        let name: Ident = input.parse()?;
+        input.parse::<Token![=]>()?;
+        let ty = self.field_type(input)?;
+        if matches!(ty, Type::Array { .. } | Type::Classify { .. }) {
+            return Err(mistake(
+                name.span(),
+                "an alias cannot hold an array or a `classify`",
+                "make it a packet",
+            ));
+        }
+        if self.aliases.borrow_mut().insert(name.to_string(), ty).is_some() {
+            return Err(mistake(name.span(), format!("`{name}` is declared twice"), "rename one"));
+        }
+        input.parse::<Token![;]>().map(drop)
+    }
+
+    /// `{ 1 => Full, 2 => Delta }`
+    pub(super) fn named_values(&self, input: ParseStream<'_>) -> syn::Result<Vec<Named>> {
+        let named = |input: ParseStream<'_>| {
+            let docs = docs(input)?;
+            let value = self.unary(input)?;
+            input.parse::<Token![=>]>()?;
+            Ok(Named { docs, value, name: input.parse()? })
+        };
+        inside(input, Delimiter::Brace, |list| commas(list, named))
+    }
+}
+
+fn param(input: ParseStream<'_>) -> syn::Result<Param> {
+    let name = input.parse()?;
+    input.parse::<Token![:]>()?;
+    let word = Ident::parse_any(input)?;
+    let integer = |bits, signed| Some(IntType { bits, signed, packed: false, boolean: false });
+    let int = match word.to_string().as_str() {
+        "ByteOrder" => None,
+        "bool" => Some(IntType { bits: 8, signed: false, packed: false, boolean: true }),
+        "u8" => integer(8, false),
+        "u16" => integer(16, false),
+        "u32" => integer(32, false),
+        "u64" => integer(64, false),
+        "i8" => integer(8, true),
+        "i16" => integer(16, true),
+        "i32" => integer(32, true),
+        "i64" => integer(64, true),
+        _ => {
+            let hint =
+                "use `bool`, `ByteOrder`, `u8` to `u64` or `i8` to `i64`, perhaps with `as Type`";
+            return Err(mistake(word.span(), format!("a parameter cannot be a `{word}`"), hint));
+        }
+    };
+    let typed = if int.is_some_and(|int| !int.boolean) { typed(input)? } else { None };
+    Ok(Param { name, int, typed })
+}

@@ -1,0 +1,145 @@
+//! Tokens to a syntax tree. A mistake costs one statement or one item, and parsing goes on.
+
+mod expr;
+mod field;
+mod item;
+mod tree;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser as _};
+use syn::{Ident, Token};
+pub(crate) use tree::*;
+
+use crate::diagnostics::{Diagnostics, mistake};
+
+/// Deeper nesting of statements and expressions is refused, so that no stage runs out of stack.
+const MAX_DEPTH: usize = 64;
+
+pub(crate) fn parse(tokens: TokenStream, errors: &Diagnostics) -> Spec {
+    let parser = Parser { errors, aliases: RefCell::default(), depth: Cell::new(0) };
+    let mut spec = Spec::default();
+    let items = |input: ParseStream<'_>| {
+        parser.each(input, Delimiter::Brace, |input| parser.item(input, &mut spec));
+        Ok(())
+    };
+    errors.keep(items.parse2(tokens));
+    spec
+}
+
+struct Parser<'e> {
+    errors: &'e Diagnostics,
+    aliases: RefCell<HashMap<String, Type>>,
+    depth: Cell<usize>,
+}
+
+impl Parser<'_> {
+    /// Runs `parse` until the input ends. After a mistake it resumes at the next `;`, or after
+    /// the next group in `closer`.
+    fn each(
+        &self,
+        input: ParseStream<'_>,
+        closer: Delimiter,
+        mut parse: impl FnMut(ParseStream<'_>) -> syn::Result<()>,
+    ) {
+        while !input.is_empty() {
+            if self.errors.keep(parse(input)).is_some() {
+                continue;
+            }
+            while let Ok(token) = input.parse::<TokenTree>() {
+                match token {
+                    TokenTree::Punct(punct) if punct.as_char() == ';' => break,
+                    TokenTree::Group(group) if group.delimiter() == closer => break,
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn nested<T>(&self, span: Span, parse: impl FnOnce() -> syn::Result<T>) -> syn::Result<T> {
+        let depth = self.depth.get();
+        if depth == MAX_DEPTH {
+            let what = format!("this is nested more than {MAX_DEPTH} deep");
+            return Err(mistake(span, what, "move a part of it to a packet of its own"));
+        }
+        self.depth.set(depth + 1);
+        let result = parse();
+        self.depth.set(depth);
+        result
+    }
+}
+
+/// Runs `parse` on the inside of the next group, which it must use up.
+fn inside<T>(
+    input: ParseStream<'_>,
+    delimiter: Delimiter,
+    parse: impl FnOnce(ParseStream<'_>) -> syn::Result<T>,
+) -> syn::Result<T> {
+    let group = input.step(|cursor| match cursor.token_tree() {
+        Some((TokenTree::Group(group), rest)) if group.delimiter() == delimiter => {
+            Ok((group, rest))
+        }
+        _ => Err(cursor.error(match delimiter {
+            Delimiter::Brace => "expected `{`",
+            Delimiter::Bracket => "expected `[`",
+            _ => "expected `(`",
+        })),
+    })?;
+    // The end of a stream has no span of its own, so an error there points at the group.
+    parse.parse2(group.stream()).map_err(|error| {
+        let text = error.to_string();
+        if text.starts_with("unexpected end of input") {
+            syn::Error::new(group.span_close(), text)
+        } else {
+            error
+        }
+    })
+}
+
+fn parens<T>(
+    input: ParseStream<'_>,
+    parse: impl FnOnce(ParseStream<'_>) -> syn::Result<T>,
+) -> syn::Result<T> {
+    inside(input, Delimiter::Parenthesis, parse)
+}
+
+/// Items with commas between them, and perhaps one after.
+fn commas<T>(
+    input: ParseStream<'_>,
+    mut parse: impl FnMut(ParseStream<'_>) -> syn::Result<T>,
+) -> syn::Result<Vec<T>> {
+    let mut items = Vec::new();
+    while !input.is_empty() {
+        items.push(parse(input)?);
+        if !input.is_empty() {
+            input.parse::<Token![,]>()?;
+        }
+    }
+    Ok(items)
+}
+
+/// Takes the next token if it is the word `keyword`.
+fn eat(input: ParseStream<'_>, keyword: &str) -> bool {
+    input.cursor().ident().is_some_and(|(word, _)| word == keyword)
+        && Ident::parse_any(input).is_ok()
+}
+
+/// Doc comments, a line each.
+fn docs(input: ParseStream<'_>) -> syn::Result<Docs> {
+    let line = |attribute: syn::Attribute| match attribute.meta {
+        syn::Meta::NameValue(syn::MetaNameValue {
+            path,
+            value: syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }),
+            ..
+        }) if path.is_ident("doc") => Ok(text),
+        _ => Err(mistake(
+            attribute.pound_token.span,
+            "a spec takes doc comments, but no other attribute",
+            "put `#[cfg(..)]` on the whole `mpl!` call",
+        )),
+    };
+    syn::Attribute::parse_outer(input)?.into_iter().map(line).collect()
+}

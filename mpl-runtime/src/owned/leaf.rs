@@ -1,0 +1,141 @@
+//! From a record's plain values to bytes on the wire.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::string::{String, ToString};
+use core::fmt::Display;
+use core::net::{Ipv4Addr, Ipv6Addr};
+
+use super::Data;
+use crate::reflect::{CustomType, Format, Integer};
+use crate::{MacAddr, Reader, Writer};
+
+impl Data {
+    /// What kind of value this is, for a message.
+    pub(super) fn describe(&self) -> &'static str {
+        match self {
+            Self::Bool(_) => "true or false",
+            Self::Unsigned(_) | Self::Negative(_) => "a number",
+            Self::Text(_) | Self::Bytes(_) => "a string",
+            Self::List(_) => "a list",
+            Self::Record(_) => "an object",
+        }
+    }
+
+    /// These bytes, or those that this text gives in hex digits.
+    pub fn to_bytes(&self) -> Result<Cow<'_, [u8]>, String> {
+        match self {
+            Self::Bytes(bytes) => Ok(bytes.into()),
+            Self::Text(digits) => hex::decode(digits)
+                .map(Cow::from)
+                .map_err(|error| format!("expected pairs of hex digits: {error}")),
+            other => Err(format!("expected a string of hex digits, found {}", other.describe())),
+        }
+    }
+}
+
+/// The bits of `data` as the field `integer`, in two's complement.
+pub(super) fn integer(data: &Data, integer: &Integer) -> Result<i128, String> {
+    let range = integer.range();
+    let number = match data {
+        Data::Bool(flag) if integer.format == Format::Bool => (*flag).into(),
+        Data::Unsigned(number) if integer.bits == 128 && !integer.signed => {
+            return Ok(number.cast_signed());
+        }
+        Data::Unsigned(number) => i128::try_from(*number).map_err(|error| error.to_string())?,
+        Data::Negative(number) => *number,
+        Data::Text(text) => return self::integer(&number(text, integer.format)?, integer),
+        other => return Err(format!("expected a number, found {}", other.describe())),
+    };
+    range
+        .contains(&number)
+        .then_some(number)
+        .ok_or_else(|| format!("{number} is not from {} to {}", range.start(), range.end()))
+}
+
+/// A variant's name in any letter case, or a number in decimal or after `0x`.
+fn number(text: &str, format: Format) -> Result<Data, String> {
+    let names = if let Format::Names(names) = format { names } else { &[] };
+    if let Some((number, _)) = names.iter().find(|(_, name)| name.eq_ignore_ascii_case(text)) {
+        return Ok((*number).into());
+    }
+    let unsigned = text
+        .strip_prefix("0x")
+        .map_or_else(|| text.parse(), |digits| u128::from_str_radix(digits, 16));
+    unsigned.map(Data::Unsigned).or_else(|_| text.parse::<i128>().map(Data::from)).map_err(|_| {
+        let names = names.iter().fold(String::new(), |list, (_, name)| list + ", " + name);
+        format!("expected a number{names}; found {text:?}")
+    })
+}
+
+/// The bytes of `data` in a field of this format.
+pub(super) fn bytes(data: &Data, format: Format) -> Result<Cow<'_, [u8]>, String> {
+    fn address<A, E: Display, const N: usize>(
+        text: &str,
+        parsed: Result<A, E>,
+        octets: impl Fn(A) -> [u8; N],
+    ) -> Result<Cow<'static, [u8]>, String> {
+        parsed
+            .map(|address| octets(address).to_vec().into())
+            .map_err(|error| format!("{text:?}: {error}"))
+    }
+    match (data, format) {
+        (Data::Text(text), Format::Text) => Ok(text.as_bytes().into()),
+        (Data::Text(text), Format::Ipv4) => {
+            address(text, text.parse(), |address: Ipv4Addr| address.octets())
+        }
+        (Data::Text(text), Format::Ipv6) => {
+            address(text, text.parse(), |address: Ipv6Addr| address.octets())
+        }
+        (Data::Text(text), Format::Mac) => address(text, text.parse(), MacAddr::octets),
+        (Data::Bytes(_) | Data::Text(_), _) | (_, Format::Plain) => data.to_bytes(),
+        (other, _) => Err(format!("expected a string, found {}", other.describe())),
+    }
+}
+
+pub(super) fn write_custom(
+    custom: &CustomType,
+    data: &Data,
+    args: &[i128],
+    writer: &mut Writer<'_>,
+) -> Result<(), String> {
+    match (data, custom.write_number) {
+        (Data::Text(text), None) => {
+            (custom.write_text)(text, writer, args).map_err(|error| format!("{text:?}: {error}"))
+        }
+        (Data::Unsigned(number), Some(write)) => {
+            write(u64::try_from(*number).map_err(|error| error.to_string())?, writer, args)
+                .map_err(|error| error.to_string())
+        }
+        (other, Some(_)) => Err(format!("expected a number, found {}", other.describe())),
+        (other, None) => Err(format!("expected a string, found {}", other.describe())),
+    }
+}
+
+/// Writes `wire` if, in this place, it still means `data`. Returns its number if so.
+pub(super) fn write_wire(
+    custom: &CustomType,
+    wire: &[u8],
+    data: Option<&Data>,
+    args: &[i128],
+    writer: &mut Writer<'_>,
+) -> Option<u64> {
+    let (before, at) = (writer.checkpoint(), writer.message_position());
+    writer.put_bytes(wire);
+    let (mut reader, mut text) = (Reader::new(writer.message()), String::new());
+    let number = reader
+        .take(at)
+        .and_then(|_| (custom.read)(&mut reader, args, Some(&mut text)))
+        .ok()
+        .filter(|&number| {
+            let same = |data: &Data| {
+                matches!(data, Data::Text(meant) if *meant == text)
+                    || *data == Data::Unsigned(number.into())
+            };
+            reader.rest().is_empty() && data.is_none_or(same)
+        });
+    if number.is_none() {
+        writer.rollback(before);
+    }
+    number
+}

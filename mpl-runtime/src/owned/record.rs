@@ -1,0 +1,94 @@
+//! A packet as a tree of named values.
+
+use alloc::borrow::Cow;
+use alloc::string::String;
+use alloc::vec::Vec;
+
+/// The fields of a packet by name, in wire order.
+///
+/// A `classify` has its arm's name as its value, and the arm's fields follow it. Three kinds of
+/// key are not fields:
+///
+/// | Key | Holds |
+/// |---|---|
+/// | `NAME.wire` | The bytes of the custom field `NAME`, where its text does not decide them |
+/// | `_error` | The packet, field, offset and cause of what stopped the decoding |
+/// | `_unparsed` | The bytes after the last field, if the decoding stopped |
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    /// The keys and their values.
+    pub fields: Vec<(Cow<'static, str>, Data)>,
+}
+
+/// A value in a [`Record`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Data {
+    /// A flag.
+    Bool(bool),
+    /// An integer from 0 up.
+    Unsigned(u128),
+    /// An integer below 0.
+    Negative(i128),
+    /// A string, an address, an arm's name, or the text of a custom value. Where bytes or a number
+    /// are wanted, it is read as hex digits, or as a variant's name or a number.
+    Text(String),
+    /// Bytes, which serialise as hex digits.
+    Bytes(Vec<u8>),
+    /// An array.
+    List(Vec<Data>),
+    /// A nested packet.
+    Record(Record),
+}
+
+impl Record {
+    /// The key of the error that stopped the decoding.
+    pub const ERROR: &'static str = "_error";
+    /// The key of the bytes that were left then.
+    pub const UNPARSED: &'static str = "_unparsed";
+    pub(crate) const WIRE: &'static str = ".wire";
+
+    /// The value of `key`.
+    pub fn get(&self, key: &str) -> Option<&Data> {
+        self.fields.iter().find(|(name, _)| name == key).map(|(_, data)| data)
+    }
+
+    /// Replaces the value of `key`, or adds it at the end.
+    pub fn set(&mut self, key: impl Into<Cow<'static, str>>, data: impl Into<Data>) {
+        let (key, data) = (key.into(), data.into());
+        match self.fields.iter_mut().find(|(name, _)| *name == key) {
+            Some((_, old)) => *old = data,
+            None => self.fields.push((key, data)),
+        }
+    }
+
+    /// Takes `key` out. A length or checksum that is taken out is derived on encoding.
+    pub fn remove(&mut self, key: &str) -> Option<Data> {
+        let position = self.fields.iter().position(|(name, _)| name == key)?;
+        Some(self.fields.remove(position).1)
+    }
+}
+
+impl From<i128> for Data {
+    fn from(number: i128) -> Self {
+        u128::try_from(number).map_or(Self::Negative(number), Self::Unsigned)
+    }
+}
+
+macro_rules! conversions {
+    ($($ty:ty => |$value:ident| $data:expr;)*) => {$(
+        impl From<$ty> for Data {
+            fn from($value: $ty) -> Self {
+                $data
+            }
+        }
+    )*};
+}
+conversions! {
+    bool => |flag| Self::Bool(flag);
+    usize => |number| Self::Unsigned(number as u128);
+    &str => |text| Self::Text(text.into());
+    String => |text| Self::Text(text);
+    &[u8] => |bytes| Self::Bytes(bytes.into());
+    Vec<u8> => |bytes| Self::Bytes(bytes);
+    Record => |record| Self::Record(record);
+}

@@ -1,0 +1,21 @@
+//! Specs as data, and the tools that work on any spec through it.
+//!
+//! A [`Descriptor`] holds all that a spec says. [`walk`] reads bytes by one, and tells a
+//! [`Visitor`] each field, also of a packet that is malformed or cut short.
+
+mod descriptor;
+mod entropy;
+mod expr;
+mod value;
+mod walk;
+
+pub use descriptor::{
+    Arm, Bounds, ChecksumRule, CustomType, Derive, Descriptor, Extent, Field, Format, Integer,
+    Kind, Order, Param, Pseudo, Role, Scope,
+};
+pub use entropy::Entropy;
+#[cfg(feature = "alloc")]
+pub(crate) use expr::{Env, Slot};
+pub use expr::{Expr, Op};
+pub use value::{CustomValue, Value};
+pub use walk::{Group, Visitor, walk};

@@ -1,0 +1,141 @@
+//! The value of one field, and how its bits lie in its group.
+
+use core::fmt;
+use core::net::{Ipv4Addr, Ipv6Addr};
+
+use super::{CustomType, Format, Integer};
+use crate::{ByteOrder, MacAddr, Reader};
+
+/// The value of a field that has no fields of its own.
+#[derive(Clone, Copy, Debug)]
+pub enum Value<'v> {
+    /// A flag.
+    Bool(bool),
+    /// An unsigned integer.
+    Unsigned(u128),
+    /// A signed integer.
+    Signed(i128),
+    /// Plain bytes, or padding.
+    Bytes(&'v [u8]),
+    /// A `string`.
+    Text(&'v str),
+    /// An IPv4 address.
+    Ipv4(Ipv4Addr),
+    /// An IPv6 address.
+    Ipv6(Ipv6Addr),
+    /// A MAC address.
+    Mac(MacAddr),
+    /// The value of a custom type.
+    Custom(&'v CustomValue<'v>),
+}
+
+impl<'v> Value<'v> {
+    /// The number, if this is a flag or an integer that fits.
+    pub fn as_number(&self) -> Option<i128> {
+        match *self {
+            Self::Bool(flag) => Some(flag.into()),
+            Self::Unsigned(number) => number.try_into().ok(),
+            Self::Signed(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// `bytes` as `format` reads them; `None` for text that is not UTF-8.
+    pub(super) fn of_bytes(bytes: &'v [u8], format: Format) -> Option<Self> {
+        let address = match format {
+            Format::Text => return str::from_utf8(bytes).ok().map(Self::Text),
+            Format::Ipv4 => <[u8; 4]>::try_from(bytes).ok().map(|octets| Self::Ipv4(octets.into())),
+            Format::Ipv6 => {
+                <[u8; 16]>::try_from(bytes).ok().map(|octets| Self::Ipv6(octets.into()))
+            }
+            Format::Mac => <[u8; 6]>::try_from(bytes).ok().map(|octets| Self::Mac(octets.into())),
+            _ => None,
+        };
+        address.or(Some(Self::Bytes(bytes)))
+    }
+}
+
+/// Bytes are in hexadecimal. Text is as it was on the wire: escape it for a terminal.
+impl fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool(flag) => flag.fmt(f),
+            Self::Unsigned(number) => number.fmt(f),
+            Self::Signed(number) => number.fmt(f),
+            Self::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
+            Self::Text(text) => text.fmt(f),
+            Self::Ipv4(address) => address.fmt(f),
+            Self::Ipv6(address) => address.fmt(f),
+            Self::Mac(address) => address.fmt(f),
+            Self::Custom(custom) => custom.fmt(f),
+        }
+    }
+}
+
+/// A value of a custom type, which `Display` shows.
+#[derive(Debug)]
+pub struct CustomValue<'v> {
+    pub(crate) custom: &'static CustomType,
+    pub(super) reader: Reader<'v>,
+    pub(crate) args: &'v [i128],
+    /// Its bytes.
+    pub wire: &'v [u8],
+    /// Its number, if the spec's expressions use it as one.
+    pub number: Option<u64>,
+}
+
+impl fmt::Display for CustomValue<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut reader = self.reader.into_validated();
+        (self.custom.read)(&mut reader, self.args, Some(f)).map(drop).map_err(|_| fmt::Error)
+    }
+}
+
+#[expect(clippy::arithmetic_side_effects, reason = "the operands are a spec's constants")]
+impl Integer {
+    /// Whether it is the last of its group.
+    pub const fn ends_group(&self) -> bool {
+        self.first_bit + self.bits as usize == self.group * 8
+    }
+
+    /// The value in `group`.
+    pub(super) fn read(&self, group: &[u8], order: ByteOrder) -> Value<'static> {
+        let (bytes, shift) = self.place(order);
+        let bytes = group.get(bytes).unwrap_or_default().iter();
+        let append = |word: u128, byte: &u8| word << 8 | u128::from(*byte);
+        let word = match order {
+            ByteOrder::Big => bytes.fold(0, append),
+            ByteOrder::Little => bytes.rev().fold(0, append),
+        };
+        let spare = 128 - self.bits;
+        let at_top = word >> shift << spare;
+        match self.format {
+            Format::Bool if at_top >> spare <= 1 => Value::Bool(at_top != 0),
+            _ if self.signed => Value::Signed(at_top.cast_signed() >> spare),
+            _ => Value::Unsigned(at_top >> spare),
+        }
+    }
+
+    /// Puts the low bits of `value` into `group`, where they are zero.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn write(&self, group: &mut [u8], order: ByteOrder, value: u128) {
+        let (bytes, shift) = self.place(order);
+        let word = (value & u128::MAX >> (128 - self.bits)) << shift;
+        let bytes = group.get_mut(bytes).unwrap_or_default().iter_mut();
+        let merge = |(byte, bits): (&mut u8, u8)| *byte |= bits;
+        match order {
+            ByteOrder::Big => bytes.rev().zip(word.to_le_bytes()).for_each(merge),
+            ByteOrder::Little => bytes.zip(word.to_le_bytes()).for_each(merge),
+        }
+    }
+
+    /// The bytes of the group that it touches, and how far it lies from their low end.
+    fn place(&self, order: ByteOrder) -> (core::ops::Range<usize>, usize) {
+        let end = self.first_bit + self.bits as usize;
+        let shift = match order {
+            ByteOrder::Big => end.next_multiple_of(8) - end,
+            ByteOrder::Little => self.first_bit % 8,
+        };
+        (self.first_bit / 8..end.div_ceil(8), shift)
+    }
+}

@@ -1,0 +1,99 @@
+//! The elements that a builder gives for an array.
+
+use core::fmt;
+
+use crate::{BuildError, BuildErrorKind, Encode, Packet, Site, Writer};
+
+/// The elements of an array of `P`: an array, slice or `Vec` of builders, a view's list, or `()`
+/// for none. Implement it to make elements as they are written.
+pub trait Items<P: Packet>: Sync {
+    /// Pushes each element.
+    fn write_items(&self, list: &mut ListWriter<'_, '_, P>) -> Result<(), BuildError>;
+}
+
+/// Appends elements to an array, and refuses any that would not be read back as one.
+#[derive(Debug)]
+pub struct ListWriter<'l, 'w, P: Packet> {
+    writer: &'l mut Writer<'w>,
+    args: P::Args,
+    sentinel: &'static [u8],
+    site: &'static Site,
+    len: usize,
+}
+
+impl<'l, 'w, P: Packet> ListWriter<'l, 'w, P> {
+    /// Writes `items` and then `sentinel`, which may be empty. Returns the number of elements.
+    #[doc(hidden)]
+    #[inline]
+    pub fn write(
+        writer: &'l mut Writer<'w>,
+        items: &dyn Items<P>,
+        args: P::Args,
+        sentinel: &'static [u8],
+        site: &'static Site,
+    ) -> Result<usize, BuildError> {
+        writer.open = false;
+        let mut list = Self { writer, args, sentinel, site, len: 0 };
+        items.write_items(&mut list)?;
+        list.writer.put_bytes(sentinel);
+        Ok(list.len)
+    }
+
+    /// Appends one element.
+    #[inline]
+    pub fn push(&mut self, element: &(impl Encode<P> + ?Sized)) -> Result<(), BuildError> {
+        self.push_with(|writer, args| element.encode(writer, args))
+    }
+
+    #[inline]
+    pub(crate) fn push_with(
+        &mut self,
+        write: impl FnOnce(&mut Writer<'w>, P::Args) -> Result<(), BuildError>,
+    ) -> Result<(), BuildError> {
+        if P::SHAPE.greedy && self.writer.open {
+            return Err(BuildError::new(self.site, BuildErrorKind::AfterLast));
+        }
+        let start = self.writer.position();
+        write(self.writer, self.args)?;
+        let written = self.writer.since(start).unwrap_or_default();
+        if !self.sentinel.is_empty() && written.starts_with(self.sentinel) {
+            return Err(BuildError::new(self.site, BuildErrorKind::Sentinel));
+        }
+        self.len = self.len.saturating_add(1);
+        Ok(())
+    }
+
+    pub(crate) fn push_unparsed(&mut self, bytes: &[u8]) -> Result<(), BuildError> {
+        self.push_with(|writer, _| crate::Build::write(bytes, writer))
+    }
+}
+
+macro_rules! slices {
+    ($($(#[$cfg:meta])* impl[$($generics:tt)*] $ty:ty;)*) => {$(
+        $(#[$cfg])*
+        impl<P: Packet, E: Encode<P>, $($generics)*> Items<P> for $ty {
+            #[inline]
+            fn write_items(&self, list: &mut ListWriter<'_, '_, P>) -> Result<(), BuildError> {
+                self.iter().try_for_each(|element| list.push(element))
+            }
+        }
+    )*};
+}
+slices! {
+    impl[] &[E];
+    impl[const N: usize] [E; N];
+    #[cfg(feature = "alloc")] impl[] alloc::vec::Vec<E>;
+}
+
+impl<P: Packet> Items<P> for () {
+    #[inline]
+    fn write_items(&self, _: &mut ListWriter<'_, '_, P>) -> Result<(), BuildError> {
+        Ok(())
+    }
+}
+
+impl<P: Packet> fmt::Debug for dyn Items<P> + '_ {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<array of {}>", P::DESCRIPTOR.site)
+    }
+}
