@@ -154,7 +154,7 @@ impl<P: Packet> Items<P> for LazyList<'_, P> {
             match views.next() {
                 None => return Ok(()),
                 Some(Ok(view)) => {
-                    list.push_with(|w, args| P::rebuild(&view, Stored::Keep, w, args))?
+                    list.push_with(|w, args| P::rebuild(&view, Stored::Keep, w, args))?;
                 }
                 Some(Err(_)) => return list.push_unparsed(unread),
             }

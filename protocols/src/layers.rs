@@ -1,1 +1,1 @@
-
+//! Across layers.

@@ -144,7 +144,6 @@ impl Draw<'_, '_> {
         let hints = || Hints::of(field.slot, self.descriptor);
         let (min, max) = field.bounds.map_or((None, None), |bounds| (bounds.min, bounds.max));
         let count = match &field.kind {
-            Kind::Label | Kind::Padding { .. } => 0,
             Kind::Integer(integer) => {
                 let (mut hints, range) = (hints().numbers, integer.range());
                 if let Format::Names(names) = integer.format {
@@ -186,7 +185,7 @@ impl Draw<'_, '_> {
             }
             Kind::Classify { arms, .. } => self.classify(field, arms).map(|()| 0)?,
             Kind::Optional { when, scope } if self.holds(when) => self.scope(scope).map(|()| 1)?,
-            Kind::Optional { .. } => 0,
+            Kind::Optional { .. } | Kind::Label | Kind::Padding { .. } => 0,
         };
         Some(count as i128)
     }
@@ -224,15 +223,15 @@ impl Draw<'_, '_> {
         format: Format,
         hints: &[&[u8]],
     ) -> Option<usize> {
-        let bytes = match hints.get(self.entropy.below(hints.len().saturating_add(1))) {
-            Some(hint) => hint.to_vec(),
-            None => {
-                let len = self.amount(field, self.decided(extent), 32)?;
-                let byte = |byte: u8| {
-                    if format == Format::Text { b' '.wrapping_add(byte % 95) } else { byte }
-                };
-                (0..len).map(|_| byte(self.entropy.byte())).collect()
-            }
+        let bytes = if let Some(hint) = hints.get(self.entropy.below(hints.len().saturating_add(1)))
+        {
+            hint.to_vec()
+        } else {
+            let len = self.amount(field, self.decided(extent), 32)?;
+            let byte = |byte: u8| {
+                if format == Format::Text { b' '.wrapping_add(byte % 95) } else { byte }
+            };
+            (0..len).map(|_| byte(self.entropy.byte())).collect()
         };
         let len = bytes.len();
         self.compared.extend(&bytes);

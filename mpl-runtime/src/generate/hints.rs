@@ -23,10 +23,10 @@ impl Hints {
     fn search(&mut self, slot: usize, descriptor: &Descriptor) {
         descriptor.scope.each_field(&mut |field| match &field.kind {
             Kind::Classify { arms, .. } => {
-                arms.iter().for_each(|arm| self.collect(slot, &arm.when))
+                arms.iter().for_each(|arm| self.collect(slot, &arm.when));
             }
             Kind::Optional { when, .. } | Kind::Bytes { extent: Extent::SizeIf(when, _), .. } => {
-                self.collect(slot, when)
+                self.collect(slot, when);
             }
             Kind::Packet { descriptor, args, .. }
             | Kind::Array { element: descriptor, args, .. } => {
@@ -50,10 +50,14 @@ impl Hints {
                 self.numbers.push(number);
             }
             Expr::Binary(_, left, right) => {
-                [left, right].into_iter().for_each(|inner| self.collect(slot, inner))
+                for inner in [left, right] {
+                    self.collect(slot, inner);
+                }
             }
             Expr::If(when, then, otherwise) => {
-                [when, then, otherwise].into_iter().for_each(|inner| self.collect(slot, inner))
+                for inner in [when, then, otherwise] {
+                    self.collect(slot, inner);
+                }
             }
             _ => {}
         }

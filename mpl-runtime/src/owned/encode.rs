@@ -141,7 +141,7 @@ fn packet(
         let mut result = Ok(());
         match descriptor.context {
             Some(with_context) => {
-                with_context(&mut |context| result = writer.in_context(context, &mut attempt))
+                with_context(&mut |context| result = writer.in_context(context, &mut attempt));
             }
             None => result = attempt(writer),
         }
@@ -303,7 +303,11 @@ impl<'e> Encoder<'e, '_> {
                 return Err(too_large());
             }
             Late::Integer(integer, at) => {
-                integer.write(writer.room(at), self.env.order(integer.order), value.cast_unsigned())
+                integer.write(
+                    writer.room(at),
+                    self.env.order(integer.order),
+                    value.cast_unsigned(),
+                );
             }
             Late::Guess(index) => {
                 if let Some(guess) = self.guesses.get_mut(index) {
@@ -332,7 +336,7 @@ impl<'e> Encoder<'e, '_> {
             Kind::Padding { align } => {
                 match self.take(field.name()) {
                     Some(data) => {
-                        writer.put_bytes(&data.to_bytes().map_err(|cause| wrong(field, cause))?)
+                        writer.put_bytes(&data.to_bytes().map_err(|cause| wrong(field, cause))?);
                     }
                     None => support::pad(writer, self.start, *align, None),
                 }
@@ -412,7 +416,11 @@ impl<'e> Encoder<'e, '_> {
         let at = writer.position().wrapping_sub(integer.group);
         match (given, integer.checksum) {
             (Some(value), _) => {
-                integer.write(writer.room(at), self.env.order(integer.order), value.cast_unsigned())
+                integer.write(
+                    writer.room(at),
+                    self.env.order(integer.order),
+                    value.cast_unsigned(),
+                );
             }
             (None, Some(rule)) => self.checksums.push((field, integer, rule, at)),
             (None, None) => late.push((field, Late::Integer(integer, at))),
@@ -571,7 +579,7 @@ impl<'e> Encoder<'e, '_> {
                 field,
                 format_args!(
                     "expected one of {}",
-                    Vec::from_iter(arms.iter().map(|arm| arm.name)).join(", ")
+                    arms.iter().map(|arm| arm.name).collect::<Vec<_>>().join(", ")
                 ),
             )
         })

@@ -63,7 +63,7 @@ fn number(text: &str, format: Format) -> Result<Data, String> {
         .strip_prefix("0x")
         .map_or_else(|| text.parse(), |digits| u128::from_str_radix(digits, 16));
     unsigned.map(Data::Unsigned).or_else(|_| text.parse::<i128>().map(Data::from)).map_err(|_| {
-        let names = names.iter().fold(String::new(), |list, (_, name)| list + ", " + name);
+        let names: String = names.iter().flat_map(|(_, name)| [", ", name]).collect();
         format!("expected a number{names}; found {text:?}")
     })
 }

@@ -405,7 +405,7 @@ impl Scope {
             visit(field);
             match &field.kind {
                 Kind::Classify { arms, .. } => {
-                    arms.iter().for_each(|arm| arm.scope.each_field(visit))
+                    arms.iter().for_each(|arm| arm.scope.each_field(visit));
                 }
                 Kind::Optional { scope, .. } => scope.each_field(visit),
                 _ => {}

@@ -83,6 +83,7 @@ struct Frame<'f, 'e> {
 }
 
 /// The bytes of a field, and the error to give after showing them if they are not all there.
+#[derive(Clone, Copy)]
 struct Region<'a> {
     reader: Reader<'a>,
     cut: Option<ErrorKind>,

@@ -42,7 +42,7 @@ impl Checker<'_> {
                 Attr::Default(value) => self.default(id, value),
                 Attr::Align(bits) => self.align(id, bits, scope),
                 Attr::Pseudo { addresses, route } => {
-                    self.pseudo(id, word, addresses.as_ref(), route.as_ref())
+                    self.pseudo(id, word, addresses.as_ref(), route.as_ref());
                 }
                 Attr::Lazy => {
                     if let Kind::Array { lazy, .. } = &mut self.field(id).kind {
@@ -79,7 +79,7 @@ impl Checker<'_> {
                 _ if matches!(self.field(id).kind, Kind::Broken) => {}
                 Attr::Value(value) => self.field(id).value = self.value_for(id, value),
                 Attr::Checksum(checksum) => {
-                    self.field(id).checksum = self.checksum(id, word, checksum, scope)
+                    self.field(id).checksum = self.checksum(id, word, checksum, scope);
                 }
                 _ => {}
             }

@@ -68,7 +68,7 @@ impl Emitter<'_> {
                 Step::Chunk { fields, .. } => written += fields.len(),
                 Step::Single { .. } => written += 1,
                 Step::Derive(id, value) if !matches!(value, Expr::Bytes(_)) => {
-                    derives.push((written, *id, value))
+                    derives.push((written, *id, value));
                 }
                 _ => {}
             }

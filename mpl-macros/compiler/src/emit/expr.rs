@@ -147,9 +147,10 @@ impl Emitter<'_> {
         let used = self.packet.params.iter().filter(|&&id| self.layout.uses(Atom::Value(id)));
         let bind = |&id: &FieldId| {
             let (value, param, wide) = (Local::Value.of(id), self.param(id), self.wide());
-            match self.packet[id].kind {
-                Kind::Param(None) => q!(let #value = (#param == @ByteOrder::Little) as #wide;),
-                _ => q!(let #value = #param as #wide;),
+            if let Kind::Param(None) = self.packet[id].kind {
+                q!(let #value = (#param == @ByteOrder::Little) as #wide;)
+            } else {
+                q!(let #value = #param as #wide;)
             }
         };
         used.map(bind).collect()

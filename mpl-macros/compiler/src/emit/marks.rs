@@ -88,9 +88,10 @@ impl Marks {
 
     /// The bytes that the checksum `id` covers.
     pub(super) fn covered(&self, id: FieldId, packet: &Packet) -> (TokenStream, TokenStream) {
-        let edge = |edge: &Expr| match edge {
-            Expr::Atom(atom) => self.place(*atom, packet),
-            _ => {
+        let edge = |edge: &Expr| {
+            if let Expr::Atom(atom) = edge {
+                self.place(*atom, packet)
+            } else {
                 let byte = edge.number().and_then(|byte| usize::try_from(byte).ok());
                 q!(#byte)
             }
@@ -152,7 +153,7 @@ fn members(packet: &Packet, layout: &Layout) -> Vec<Member> {
         let arm = packet
             .fields
             .iter()
-            .flat_map(|field| field.arms())
+            .flat_map(super::super::ir::Field::arms)
             .find(|arm| arm.body.fields.contains(&holder));
         let name = arm.map(|arm| {
             format!("{}_{}", arm.name.unraw().to_string().to_snake_case(), packet[id].label())
@@ -169,16 +170,17 @@ fn members(packet: &Packet, layout: &Layout) -> Vec<Member> {
 }
 
 /// Whether the same code reads and writes both.
-fn alike(a: FieldId, b: FieldId, packet: &Packet) -> bool {
+fn alike(one: FieldId, other: FieldId, packet: &Packet) -> bool {
     let text = |typed: &Option<TokenStream>| typed.as_ref().map(ToString::to_string);
-    let same_checksums =
-        packet.ids().all(|sum| a == b || packet.covers(sum, a) == packet.covers(sum, b));
+    let same_checksums = packet
+        .ids()
+        .all(|sum| one == other || packet.covers(sum, one) == packet.covers(sum, other));
     same_checksums
-        && match (&packet[a].kind, &packet[b].kind) {
+        && match (&packet[one].kind, &packet[other].kind) {
             (Kind::Int(x), Kind::Int(y)) => {
                 let place = |id: FieldId| packet[id].start.stray_bits();
-                (x.width, x.flag, x.order, text(&x.typed), place(a))
-                    == (y.width, y.flag, y.order, text(&y.typed), place(b))
+                (x.width, x.flag, x.order, text(&x.typed), place(one))
+                    == (y.width, y.flag, y.order, text(&y.typed), place(other))
             }
             (Kind::Fixed { len: x, typed: s }, Kind::Fixed { len: y, typed: t }) => {
                 (x, text(s)) == (y, text(t))

@@ -53,9 +53,10 @@ impl Emitter<'_> {
                     Local::Value.of(id),
                     Local::Bytes.of(id),
                 );
-                after.push(match self.packet[id].kind {
-                    Kind::Int(_) => q!(let #value = #raw as #wide;),
-                    _ => q!(let #bytes: &[u8] = #raw;),
+                after.push(if let Kind::Int(_) = self.packet[id].kind {
+                    q!(let #value = #raw as #wide;)
+                } else {
+                    q!(let #bytes: &[u8] = #raw;)
                 });
             }
             after.push(self.after_read(id, &q!(#start.wrapping_add(#first))));

@@ -17,12 +17,11 @@ impl Emitter<'_> {
         let (params, fields) =
             (self.bind_params(), self.write_scope(&self.packet.body, &self.layout.plan));
         let checksums = self.layout.checksums.iter().map(|&id| self.write_checksum(id));
-        let (opened, closed) = self
-            .packet
-            .shape
-            .may_be_greedy()
-            .then(|| (q!(let mut open = false;), q!(w.set_open(open);)))
-            .unwrap_or_default();
+        let (opened, closed) = if self.packet.shape.may_be_greedy() {
+            (q!(let mut open = false;), q!(w.set_open(open);))
+        } else {
+            Default::default()
+        };
         let mut body =
             q!(let start = w.position(); #opened #params #fields #(#checksums)* #closed @Ok(()));
         if let guesses @ 1.. = self.guessed().len() {

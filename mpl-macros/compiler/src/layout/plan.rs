@@ -213,7 +213,9 @@ impl Planner<'_> {
                         fields.iter().copied().filter(|&id| self.is_late(id, &progress)).collect();
                     progress.tasks.extend(late.iter().map(|&id| Task::Patch(id)));
                     progress.plan.steps.push(Step::Chunk { fields: fields.to_vec(), late });
-                    fields.iter().for_each(|&id| progress.wrote(id));
+                    for &id in fields {
+                        progress.wrote(id);
+                    }
                 }
                 Item::Single(id) => self.single(id, &mut progress),
             }

@@ -258,7 +258,11 @@ impl Parser<'_> {
             "brief" => Attr::Brief,
             "hex" => Attr::Hex,
             _ => {
-                return Err(mistake(word.span(), format!("unknown attribute `{word}`"), ATTRIBUTES));
+                return Err(mistake(
+                    word.span(),
+                    format!("unknown attribute `{word}`"),
+                    ATTRIBUTES,
+                ));
             }
         })
     }
