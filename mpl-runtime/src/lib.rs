@@ -8,7 +8,11 @@ extern crate alloc;
 extern crate std;
 
 pub mod checksum;
+#[cfg(feature = "alloc")]
+pub mod codec;
 mod error;
+#[cfg(feature = "alloc")]
+pub mod export;
 #[cfg(feature = "alloc")]
 pub mod generate;
 #[cfg(feature = "alloc")]

@@ -63,6 +63,9 @@ pub trait Custom<'a>: Copy + Default + Debug + Display + Sync {
     const MIN_SIZE: usize = 1;
     /// False if one value has several encodings. A rebuild then keeps the value, not the bytes.
     const CANONICAL: bool = true;
+    /// [`read`](Self::read) for Wireshark, as a Lua expression `function(input, ...) ... end` that
+    /// returns the text or the number. `export::wireshark` gives the contract.
+    const LUA: Option<&'static str> = None;
 
     /// Reads one value, whose end must show in its own bytes or follow from `args`.
     fn read(reader: &mut Reader<'a>, args: Self::Args) -> Result<Self, ErrorKind>;

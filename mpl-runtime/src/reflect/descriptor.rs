@@ -17,6 +17,8 @@ pub struct Descriptor {
     pub site: Site,
     /// Its doc comment.
     pub doc: &'static str,
+    /// Its bit diagram, then each arm's under a caption, depth first. Blank lines part them.
+    pub diagram: &'static str,
     /// Its parameters, which have the first slots.
     pub params: &'static [Param],
     /// Its fields.
@@ -308,6 +310,8 @@ pub struct CustomType {
     pub name: &'static str,
     /// [`Custom::CANONICAL`].
     pub canonical: bool,
+    /// [`Custom::LUA`].
+    pub lua: Option<&'static str>,
     /// Reads a value and shows it to the sink, if there is one. Returns the value as a number
     /// if expressions use it, and otherwise 0.
     pub read: ReadCustom,
@@ -331,6 +335,7 @@ impl CustomType {
         Self {
             name,
             canonical: C::CANONICAL,
+            lua: C::LUA,
             read,
             write_text: |text, writer, args| {
                 C::write_text(

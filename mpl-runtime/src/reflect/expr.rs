@@ -66,7 +66,7 @@ pub(crate) struct Slot {
 }
 
 /// The slots of one packet.
-pub(crate) struct Env<'e>(&'e mut [Slot]);
+pub(crate) struct Env<'e>(pub(crate) &'e mut [Slot]);
 
 impl Env<'_> {
     /// Calls `with` on new slots that hold `args`.

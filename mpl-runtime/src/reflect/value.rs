@@ -99,7 +99,7 @@ impl Integer {
     }
 
     /// The value in `group`.
-    pub(super) fn read(&self, group: &[u8], order: ByteOrder) -> Value<'static> {
+    pub(crate) fn read(&self, group: &[u8], order: ByteOrder) -> Value<'static> {
         let (bytes, shift) = self.place(order);
         let bytes = group.get(bytes).unwrap_or_default().iter();
         let append = |word: u128, byte: &u8| word << 8 | u128::from(*byte);

@@ -43,9 +43,11 @@ impl Emitter<'_> {
             self.scope_data(&packet.body, &self.layout.plan, &[]),
         );
         let (slots, transparent) = (self.layout.slot_count(), packet.transparent);
+        let diagram = &self.diagram;
         q!(@Descriptor {
             site: #site,
             doc: #doc,
+            diagram: #diagram,
             params: &[#(#params),*],
             scope: #scope,
             slots: #slots,

@@ -10,6 +10,7 @@ macro_rules! q {
 
 mod builder;
 mod descriptor;
+mod diagram;
 mod editor;
 mod expr;
 mod marks;
@@ -33,7 +34,8 @@ use crate::layout::Layout;
 pub(crate) fn emit(spec: &Spec, layouts: &[Layout]) -> TokenStream {
     let variants = spec.variants.iter().map(variant::emit);
     let packets = spec.packets.iter().zip(layouts).map(|(packet, layout)| {
-        Emitter { spec, packet, layout, marks: Marks::new(packet, layout) }.packet()
+        let diagram = diagram::draw(packet);
+        Emitter { spec, packet, layout, marks: Marks::new(packet, layout), diagram }.packet()
     });
     with_runtime_paths(variants.chain(packets).collect())
 }
@@ -44,6 +46,7 @@ struct Emitter<'e> {
     packet: &'e Packet,
     layout: &'e Layout,
     marks: Marks,
+    diagram: String,
 }
 
 /// What generated code holds about one field.

@@ -18,7 +18,8 @@ impl Emitter<'_> {
         let (params, args) = self.public_params();
         let (marker, site, marks) = (self.own_marker(), self.site_value(None), self.marks.len());
         let (start, end) = (self.read_start(fields), self.read_end());
-        let common = self.view_items(&name, &docs, fields, &q!(#start #end), None);
+        let diagram = super::diagram::rustdoc(&self.diagram);
+        let common = self.view_items(&name, &q!(#docs #diagram), fields, &q!(#start #end), None);
         let rebuild = self.rebuild_methods();
         q! {
             #common
