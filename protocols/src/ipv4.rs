@@ -28,7 +28,7 @@ mpl! {
         /// Whether this is a fragment but the last.
         more_fragments: bit[1] brief;
         /// Where the fragment belongs, in units of 8 bytes.
-        fragment_offset: bit[13];
+        fragment_offset: bit[13] brief;
         /// The time to live.
         ttl: byte default(64) brief;
         /// What the payload is.
@@ -71,7 +71,7 @@ mpl! {
                 /// The place of the next address, counted from 1 at the option's start.
                 pointer: byte default(4);
                 /// The route.
-                addresses: array[length - 3] of byte[4] as Ipv4Addr;
+                addresses: array[length - 3] of byte[4] as Ipv4Addr brief;
             }
             /// Times that routers add.
             Timestamp => Timestamp {

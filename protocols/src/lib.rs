@@ -49,6 +49,8 @@ pub mod arp;
 pub mod icmp;
 #[cfg(feature = "icmpv6")]
 pub mod icmpv6;
+#[cfg(feature = "igmp")]
+pub mod igmp;
 #[cfg(feature = "ip")]
 pub mod ip;
 #[cfg(feature = "ipv4")]
@@ -61,6 +63,24 @@ pub mod ipv6;
 pub mod tcp;
 #[cfg(feature = "udp")]
 pub mod udp;
+
+// Tunnels.
+#[cfg(feature = "gre")]
+pub mod gre;
+#[cfg(feature = "vxlan")]
+pub mod vxlan;
+
+// Applications.
+#[cfg(feature = "bgp")]
+pub mod bgp;
+#[cfg(feature = "dhcp")]
+pub mod dhcp;
+#[cfg(feature = "dns")]
+pub mod dns;
+#[cfg(feature = "ninep")]
+pub mod ninep;
+#[cfg(feature = "ssh")]
+pub mod ssh;
 
 // Across layers.
 #[cfg(feature = "all")]

@@ -80,13 +80,13 @@ mpl! {
             Mss => Mss {
                 length: byte const(4);
                 /// The most data that the sender takes in one segment.
-                size: uint16;
+                size: uint16 brief;
             }
             /// Window scaling (RFC 7323).
             WindowScale => WindowScale {
                 length: byte const(3);
                 /// The power of two that the sender's windows count in.
-                shift: byte;
+                shift: byte brief;
             }
             /// The sender takes selective acknowledgments (RFC 2018).
             SackPermitted => SackPermitted {
@@ -96,15 +96,15 @@ mpl! {
             Sack => Sack {
                 length: byte min(2);
                 /// The data that has arrived.
-                blocks: array[length - 2] of SackBlock;
+                blocks: array[length - 2] of SackBlock brief;
             }
             /// Timestamps (RFC 7323).
             Timestamps => Timestamps {
                 length: byte const(10);
                 /// The sender's clock.
-                value: uint32;
+                value: uint32 brief;
                 /// The value that it echoes.
-                echo: uint32;
+                echo: uint32 brief;
             }
             /// Any other option.
             _ => Other {
@@ -118,9 +118,9 @@ mpl! {
     /// A run of data that has arrived.
     pub packet SackBlock {
         /// Its first sequence number.
-        left: uint32;
+        left: uint32 brief;
         /// The sequence number after its last.
-        right: uint32;
+        right: uint32 brief;
     }
 
     /// The eight bytes of a segment that every ICMP error quotes (RFC 792).

@@ -1,0 +1,49 @@
+//! A window on a stream, which grows to hold one record.
+
+use std::io::{self, Read};
+
+const READ_SIZE: usize = 1 << 16;
+
+#[derive(Debug)]
+pub(super) struct Input<R> {
+    source: R,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    /// The bytes of the stream before `start`.
+    pub offset: u64,
+}
+
+impl<R: Read> Input<R> {
+    pub(super) fn new(source: R) -> Self {
+        Self { source, buffer: vec![0; READ_SIZE], start: 0, end: 0, offset: 0 }
+    }
+
+    /// What has been read and not consumed.
+    #[inline]
+    pub(super) fn window(&self) -> &[u8] {
+        self.buffer.get(self.start..self.end).unwrap_or_default()
+    }
+
+    #[inline]
+    pub(super) fn consume(&mut self, len: usize) {
+        self.start = self.start.saturating_add(len);
+        self.offset = self.offset.saturating_add(len as u64);
+    }
+
+    /// Reads until the window has `size` bytes. False if the stream ends first.
+    pub(super) fn fill(&mut self, size: usize) -> io::Result<bool> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.window().len());
+        self.buffer.resize(self.buffer.len().max(size), 0);
+        while self.end < size {
+            match self.source.read(self.buffer.get_mut(self.end..).unwrap_or_default()) {
+                Ok(0) => return Ok(false),
+                Ok(read) => self.end = self.end.saturating_add(read),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+}

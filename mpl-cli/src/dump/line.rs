@@ -1,0 +1,176 @@
+//! A frame on one line.
+
+use std::ops::Range;
+
+use melange_protocols::layers::{Layer, Layers};
+use mpl_runtime::Error;
+use mpl_runtime::reflect::{Arm, Field, Group, Kind, Role, Value, Visitor, walk};
+
+use super::Text;
+use crate::capture::Frame;
+
+/// Bytes up to this many are shown, and of more only their number.
+const SHORT_BYTES: usize = 16;
+
+pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Layers<'_>) {
+    text.number(number).put(" ").time(frame.time);
+    let mut separator = " ";
+    for layer in layers {
+        text.put(separator).put(layer.protocol.name());
+        separator = " | ";
+        let mut line = Line::new(text, &layer);
+        // The line has the error.
+        let _ = walk(layer.protocol.descriptor(), layer.args, None, layer.bytes, &mut line);
+    }
+    if separator == " " {
+        text.put(" link=").number(frame.link.0).put(" data=").number(frame.data.len()).put("B");
+    }
+}
+
+struct Line<'t> {
+    text: &'t mut Text,
+    /// The payload and the field that names its protocol, unless a layer follows that shows both.
+    last: [Option<&'static str>; 2],
+    quoted: bool,
+    /// The groups entered since the outermost one that is not shown.
+    hidden: usize,
+    /// The groups shown, innermost last: two bits each, as in `OPEN_*`.
+    open: u64,
+    /// The arrays entered. Within one, values go without their names.
+    arrays: usize,
+    /// Whether the next value is shown though it is not `brief`, as it is all of its group.
+    sole: bool,
+    /// The last tag, until its arm is entered.
+    tag: Option<(&'static Field, Option<&'static str>, i128)>,
+    /// Where the text was before the innermost array, while that has no element.
+    empty_from: Option<usize>,
+}
+
+const OPEN_ARRAY: u64 = 1;
+
+impl<'t> Line<'t> {
+    fn new(text: &'t mut Text, layer: &Layer<'_>) -> Self {
+        let last = match layer.protocol {
+            _ if layer.carries => [None; 2],
+            protocol => [protocol.payload(), protocol.selector().map(|(name, _)| name)],
+        };
+        Self {
+            text,
+            last,
+            quoted: layer.quoted,
+            hidden: 0,
+            open: 0,
+            arrays: 0,
+            sole: false,
+            tag: None,
+            empty_from: None,
+        }
+    }
+
+    /// Starts a word.
+    #[inline]
+    fn word(&mut self) -> &mut Text {
+        if self.text.bytes.last() != Some(&b'[') {
+            self.text.put(" ");
+        }
+        self.text
+    }
+
+    #[inline]
+    fn named(&mut self, field: &Field) -> &mut Text {
+        if self.arrays == 0 { self.text.put(" ").put(field.name()).put("=") } else { self.word() }
+    }
+
+    fn shown(&mut self, field: &'static Field, value: &Value<'_>) {
+        match value {
+            Value::Bool(false) | Value::Bytes([]) => self.text,
+            Value::Bool(true) => self.word().put(field.name()),
+            Value::Bytes(bytes)
+                if bytes.len() > SHORT_BYTES
+                    || matches!(field.kind, Kind::Bytes { payload: true, .. }) =>
+            {
+                self.named(field).number(bytes.len()).put("B")
+            }
+            _ if let Some(name) = Text::name(field, value) => self.named(field).put(name),
+            _ => self.named(field).value(field, value),
+        };
+    }
+
+    /// The tag's name says the most, then the arm's; its number is added if the arm leaves it open.
+    fn arm(&mut self, arm: &Arm) {
+        self.sole = matches!(arm.scope.fields, [only] if only.name().bytes().filter(|byte| *byte != b'_').eq(arm.name.bytes().map(|byte| byte.to_ascii_lowercase())));
+        let Some((tag, name, number)) = self.tag.take() else { return };
+        self.word().put(name.unwrap_or(arm.name));
+        if name.is_none() && !arm.scope.derives.iter().any(|derive| Some(derive.slot) == tag.slot) {
+            self.text.put("(").number(number).put(")");
+        }
+    }
+}
+
+impl Visitor for Line<'_> {
+    #[inline]
+    fn value(&mut self, field: &'static Field, value: Value<'_>, _: Range<usize>) {
+        if self.hidden > 0 {
+        } else if field.role == Role::Tag {
+            match value.as_number() {
+                Some(number) => self.tag = Some((field, Text::name(field, &value), number)),
+                None => self.shown(field, &value),
+            }
+        } else if field.brief || (self.open == 0 && self.last.contains(&Some(field.name()))) {
+            self.shown(field, &value);
+        } else if self.sole && field.role == Role::Given {
+            self.sole = false;
+            self.arrays = self.arrays.wrapping_add(1);
+            self.shown(field, &value);
+            self.arrays = self.arrays.wrapping_sub(1);
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, field: &'static Field, group: Group) {
+        let wanted = field.brief || matches!(group, Group::Arm(_));
+        if self.hidden > 0 || !wanted {
+            self.hidden = self.hidden.wrapping_add(1);
+            return;
+        }
+        self.open = self.open << 2 | if matches!(group, Group::Array) { OPEN_ARRAY } else { 2 };
+        match group {
+            Group::Array => {
+                self.empty_from = Some(self.text.bytes.len());
+                self.named(field).put("[");
+                self.arrays = self.arrays.wrapping_add(1);
+            }
+            Group::Element(element) => {
+                if self.empty_from.take().is_none() {
+                    self.text.put(",");
+                }
+                self.sole = element.transparent;
+            }
+            Group::Arm(arm) => self.arm(arm),
+            Group::Packet(_) => {}
+        }
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        if let Some(hidden) = self.hidden.checked_sub(1) {
+            self.hidden = hidden;
+            return;
+        }
+        if self.open & 3 == OPEN_ARRAY {
+            self.arrays = self.arrays.wrapping_sub(1);
+            match self.empty_from.take() {
+                Some(len) => self.text.bytes.truncate(len),
+                None => _ = self.text.put("]"),
+            }
+        }
+        (self.open, self.sole) = (self.open >> 2, false);
+    }
+
+    fn fault(&mut self, error: Error, _: &[u8]) {
+        // A quote is meant to be cut.
+        if !(self.quoted && error.needed().is_some()) {
+            self.word().fault(&error);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Frames as text. All that is shown of a protocol comes from its descriptor.
+
+mod json;
+mod line;
+mod text;
+mod tree;
+
+use std::io::{self, Read, Write};
+
+use melange_protocols::layers::{Layers, Protocol};
+use mpl_runtime::owned::Detail;
+use text::Text;
+
+use crate::capture::{Capture, Frame, ReadError};
+
+/// How to show a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// One line, with the fields that specs mark `brief`.
+    Line,
+    /// Every field, and whether each checksum is right.
+    Tree,
+    /// One JSON object, with this much detail.
+    Json(Detail),
+}
+
+/// Why a dump ended early.
+#[derive(Debug, thiserror::Error)]
+pub enum DumpError {
+    /// The capture failed. The frames before that are shown.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// The output failed.
+    #[error("cannot write the output")]
+    Write(#[source] io::Error),
+}
+
+/// Shows frames on a stream.
+#[derive(Debug)]
+pub struct Dump<W> {
+    style: Style,
+    ports: Vec<(u16, Protocol)>,
+    output: W,
+    text: Text,
+    frames: u64,
+}
+
+impl<W: Write> Dump<W> {
+    /// `ports` are for [`Layers::with_ports`]. `output` needs no buffer of its own.
+    pub fn new(style: Style, ports: Vec<(u16, Protocol)>, output: W) -> Self {
+        Self { style, ports, output, text: Text::default(), frames: 0 }
+    }
+
+    /// Shows every frame of `capture`. Nothing is held back while it waits for input.
+    pub fn all(&mut self, capture: &mut Capture<impl Read>) -> Result<(), DumpError> {
+        let read = capture.try_for_each(|frame| {
+            frame.inspect(|frame| self.show(frame));
+            if frame.is_none() || self.text.bytes.len() >= 1 << 16 { self.flush() } else { Ok(()) }
+        });
+        self.flush().and(read)
+    }
+
+    /// The stream.
+    pub fn into_output(self) -> W {
+        self.output
+    }
+
+    fn show(&mut self, frame: &Frame<'_>) {
+        self.frames = self.frames.saturating_add(1);
+        let layers = Layers::new(frame.link, frame.data).with_ports(&self.ports);
+        match self.style {
+            Style::Line => line::show(&mut self.text, self.frames, frame, layers),
+            Style::Tree => tree::show(&mut self.text, self.frames, frame, layers),
+            Style::Json(detail) => json::show(&mut self.text, self.frames, frame, layers, detail),
+        }
+        self.text.put("\n");
+    }
+
+    fn flush(&mut self) -> Result<(), DumpError> {
+        let written = self.output.write_all(&self.text.bytes).and_then(|()| self.output.flush());
+        self.text.bytes.clear();
+        written.map_err(DumpError::Write)
+    }
+}

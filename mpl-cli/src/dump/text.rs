@@ -1,0 +1,84 @@
+//! Values as text that is safe for a terminal.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use jiff::Timestamp;
+use mpl_runtime::reflect::{Field, Kind, Value};
+use mpl_runtime::{Error, ErrorKind};
+
+#[derive(Debug, Default)]
+pub(super) struct Text {
+    pub bytes: Vec<u8>,
+    /// The last second shown, and its text.
+    second: Option<(i64, String)>,
+}
+
+impl Text {
+    #[inline]
+    pub(super) fn put(&mut self, text: &str) -> &mut Self {
+        self.bytes.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline]
+    pub(super) fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.put(itoa::Buffer::new().format(number))
+    }
+
+    pub(super) fn display(&mut self, value: impl Display) -> &mut Self {
+        // A vector takes every write.
+        let _ = write!(self.bytes, "{value}");
+        self
+    }
+
+    /// In UTC, with microseconds.
+    pub(super) fn time(&mut self, time: Option<Timestamp>) -> &mut Self {
+        let Some(time) = time.filter(|time| time.as_nanosecond() >= 0) else {
+            return self.display(time.map_or("-".into(), |time| time.to_string()));
+        };
+        self.second.take_if(|(second, _)| *second != time.as_second());
+        let start = || (time.as_second(), time.strftime("%Y-%m-%dT%H:%M:%S.").to_string());
+        self.bytes.extend_from_slice(self.second.get_or_insert_with(start).1.as_bytes());
+        let mut digits = itoa::Buffer::new();
+        let padded = digits.format(time.subsec_microsecond().saturating_add(1_000_000));
+        self.put(padded.get(1..).unwrap_or_default()).put("Z")
+    }
+
+    /// The name of `value`, if `field` has one for it.
+    #[inline]
+    pub(super) fn name(field: &Field, value: &Value<'_>) -> Option<&'static str> {
+        let Kind::Integer(integer) = &field.kind else { return None };
+        integer.format.name_of(value.as_number()?)
+    }
+
+    /// `value` itself, never its name.
+    #[inline]
+    pub(super) fn value(&mut self, field: &Field, value: &Value<'_>) -> &mut Self {
+        match (value, &field.kind) {
+            (Value::Unsigned(number), Kind::Integer(integer)) if integer.hex => {
+                let width = integer.bits.div_ceil(4) as usize;
+                self.display(format_args!("0x{number:0width$x}"))
+            }
+            (Value::Unsigned(number), _) if let Ok(number) = u64::try_from(*number) => {
+                self.number(number)
+            }
+            (Value::Ipv4(address), _) => {
+                let [a, b, c, d] = address.octets();
+                self.number(a).put(".").number(b).put(".").number(c).put(".").number(d)
+            }
+            (Value::Text(text), _) => self.display(format_args!("{text:?}")),
+            _ => self.display(value),
+        }
+    }
+
+    pub(super) fn fault(&mut self, error: &Error) -> &mut Self {
+        let what =
+            if matches!(error.kind(), ErrorKind::Malformed(_)) { "malformed" } else { "cut" };
+        self.display(format_args!("[{what}: {error}]"))
+    }
+
+    pub(super) fn size(&mut self, bytes: usize) -> &mut Self {
+        self.number(bytes).put(if bytes == 1 { " byte" } else { " bytes" })
+    }
+}

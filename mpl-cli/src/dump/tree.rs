@@ -1,0 +1,132 @@
+//! A frame with a line for each field.
+
+use std::ops::Range;
+
+use melange_protocols::layers::Layers;
+use mpl_runtime::Error;
+use mpl_runtime::reflect::{Field, Group, Value, Visitor, walk};
+
+use super::Text;
+use crate::capture::Frame;
+
+const BYTES_PER_LINE: usize = 32;
+
+pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Layers<'_>) {
+    text.put("frame ").number(number).put(": ").time(frame.time).put(", link ").display(frame.link);
+    text.put(", ").size(frame.data.len());
+    if frame.missing > 0 {
+        text.put(" and ").number(frame.missing).put(" cut off");
+    }
+    let mut tree = Tree { text, depth: 1, carried: None, partial: false, indices: Vec::new() };
+    let mut known = false;
+    for layer in layers {
+        known = true;
+        tree.depth = 1;
+        tree.line().put(layer.protocol.name()).put(if layer.quoted { " (quoted)" } else { "" });
+        tree.depth = 2;
+        (tree.carried, tree.partial) =
+            (layer.protocol.payload().filter(|_| layer.carries), layer.partial);
+        let size = walk(
+            layer.protocol.descriptor(),
+            layer.args,
+            layer.pseudo_header,
+            layer.bytes,
+            &mut tree,
+        );
+        if let Some(trailer @ [_, ..]) = size.ok().and_then(|size| layer.bytes.get(size..)) {
+            tree.bytes("(trailer)", trailer);
+        }
+    }
+    if !known {
+        tree.bytes("(data)", frame.data);
+    }
+    text.put("\n");
+}
+
+struct Tree<'t> {
+    text: &'t mut Text,
+    depth: usize,
+    /// The field whose bytes the next layer shows.
+    carried: Option<&'static str>,
+    partial: bool,
+    /// For each group entered, the elements seen in it.
+    indices: Vec<usize>,
+}
+
+impl Tree<'_> {
+    fn line(&mut self) -> &mut Text {
+        self.text.put("\n");
+        (0..self.depth).fold(self.text, |text, _| text.put("  "))
+    }
+
+    fn bytes(&mut self, name: &str, bytes: &[u8]) {
+        if (1..=BYTES_PER_LINE).contains(&bytes.len()) {
+            self.line().put(name).put(": ").put(&hex::encode(bytes));
+            return;
+        }
+        self.line().put(name).put(": ").size(bytes.len());
+        for row in bytes.chunks(BYTES_PER_LINE) {
+            let plain =
+                |byte: &u8| if matches!(byte, b' '..=b'~') { char::from(*byte) } else { '.' };
+            let (digits, plain) = (hex::encode(row), row.iter().map(plain).collect::<String>());
+            self.line().display(format_args!("  {digits:0$}  {plain}", BYTES_PER_LINE * 2));
+        }
+    }
+}
+
+impl Visitor for Tree<'_> {
+    const VERIFY: bool = true;
+
+    fn value(&mut self, field: &'static Field, value: Value<'_>, _: Range<usize>) {
+        match value {
+            Value::Bytes(bytes) if self.carried == Some(field.name()) => {
+                self.line().put(field.name()).put(": ").size(bytes.len());
+            }
+            Value::Bytes(bytes) => self.bytes(field.name(), bytes),
+            _ => {
+                self.line().put(field.name()).put(": ").value(field, &value);
+                if let Some(name) = Text::name(field, &value) {
+                    self.text.put(" (").put(name).put(")");
+                }
+            }
+        }
+    }
+
+    fn enter(&mut self, field: &'static Field, group: Group) {
+        match (group, self.indices.last_mut()) {
+            (Group::Element(_), Some(seen)) => {
+                let index = std::mem::replace(seen, seen.saturating_add(1));
+                self.line().put("[").number(index).put("]")
+            }
+            (Group::Arm(arm), _) => self.line().put(field.name()).put(": ").put(arm.name),
+            _ => self.line().put(field.name()).put(":"),
+        };
+        self.indices.push(0);
+        self.depth = self.depth.saturating_add(1);
+    }
+
+    fn leave(&mut self) {
+        self.indices.pop();
+        self.depth = self.depth.saturating_sub(1);
+    }
+
+    fn fault(&mut self, error: Error, unparsed: &[u8]) {
+        self.line().fault(&error);
+        if !unparsed.is_empty() {
+            self.bytes("(unparsed)", unparsed);
+        }
+    }
+
+    fn checksum(&mut self, field: &'static Field, verdict: Result<(), u64>) {
+        let partial = self.partial;
+        let text = self.line().put("[").put(field.name());
+        match verdict {
+            Ok(()) => text.put(" is valid]"),
+            Err(_) if partial => text.put(" is not verified, as the packet is not all here]"),
+            Err(expected) => text
+                .put(" is wrong: it should be ")
+                .value(field, &Value::Unsigned(expected.into()))
+                .put("]"),
+        };
+    }
+}

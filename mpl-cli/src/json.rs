@@ -1,0 +1,21 @@
+//! The keys of the JSON form that are not fields of a spec.
+
+/// A frame's number, from 1.
+pub(crate) const FRAME: &str = "frame";
+/// Its time, by RFC 3339.
+pub(crate) const TIME: &str = "time";
+/// Its link type.
+pub(crate) const LINK: &str = "link";
+/// Its interface, if that is not 0.
+pub(crate) const INTERFACE: &str = "interface";
+/// The bytes that the capture cut off, if any.
+pub(crate) const MISSING: &str = "missing";
+/// Its layers, outermost first.
+pub(crate) const LAYERS: &str = "layers";
+/// Its bytes, if its link type is not known.
+pub(crate) const DATA: &str = "data";
+
+/// A layer's protocol.
+pub(crate) const LAYER: &str = "layer";
+/// The bytes after a layer's own end, within the layer around it.
+pub(crate) const TRAILER: &str = "_trailer";

@@ -1,0 +1,29 @@
+//! What the `mpl` command does, as a library.
+//!
+//! ```
+//! use mpl_cli::capture::Capture;
+//! use mpl_cli::dump::{Dump, Style};
+//!
+//! let mut dump = Dump::new(Style::Line, Vec::new(), Vec::new());
+//! dump.all(&mut Capture::new(std::fs::File::open("../samples/tour.pcap")?))?;
+//! assert!(String::from_utf8(dump.into_output())?.contains("arp operation=Request"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`capture`] reads and writes the frames of a file. [`dump`] shows them, and [`build`] makes
+//! them again from the JSON form, whose keys are in `json`.
+
+pub mod build;
+pub mod capture;
+pub mod dump;
+mod json;
+
+use melange_protocols::layers::Protocol;
+
+/// The protocol called `name`, or an error that lists the names.
+pub fn protocol_named(name: &str) -> anyhow::Result<Protocol> {
+    Protocol::named(name).ok_or_else(|| {
+        let names: Vec<_> = Protocol::ALL.iter().map(|protocol| protocol.name()).collect();
+        anyhow::anyhow!("there is no protocol {name:?}; there are {}", names.join(", "))
+    })
+}

@@ -1,0 +1,169 @@
+//! The `mpl` command.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, Parser};
+use melange_protocols::layers::{Protocol, Table};
+use mpl_cli::capture::{Capture, CaptureWriter, Container};
+use mpl_cli::dump::{Dump, Style};
+use mpl_cli::protocol_named;
+use mpl_runtime::owned::Detail;
+
+/// Reads, builds and describes packets, from the specs of melange-protocols.
+#[derive(Parser)]
+#[command(
+    name = "mpl",
+    version,
+    after_help = "\
+Examples:
+  mpl dump traffic.pcap
+  mpl dump --json traffic.pcap | mpl build -o copy.pcapng
+  mpl describe tcp
+  mpl wireshark dns > dns.lua"
+)]
+enum Command {
+    Dump(DumpArgs),
+    Build(BuildArgs),
+}
+
+/// Show the frames of a pcap or pcapng capture
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mpl dump traffic.pcap
+  mpl dump -v traffic.pcapng
+  mpl dump --json traffic.pcap | jq '.layers[] | select(.layer == \"dns\")'
+  tcpdump -U -w - | mpl dump --port 5300=dns -")]
+struct DumpArgs {
+    /// Show every field, and verify checksums
+    #[arg(short, long, conflicts_with = "json")]
+    verbose: bool,
+    /// Print one JSON object a frame, which `mpl build` reads
+    #[arg(long)]
+    json: bool,
+    /// Leave out lengths, counts, checksums and reserved bits, so that `mpl build` derives them
+    #[arg(long, requires = "json")]
+    editable: bool,
+    /// Read a TCP or UDP port as this protocol
+    #[arg(long, value_name = "PORT=PROTOCOL", value_parser = port)]
+    port: Vec<Ports>,
+    /// The capture, or - for standard input
+    file: PathBuf,
+}
+
+/// Make a capture from the JSON that `mpl dump --json` prints
+#[derive(Args)]
+#[command(after_help = r#"Examples:
+  mpl dump --json --editable in.pcap | sed 's/192.0.2.1/192.0.2.9/g' | mpl build -o out.pcap
+  echo '{"layers":[{"layer":"ipv4","dst":"192.0.2.1"},{"layer":"udp","dst_port":7}]}' | mpl build -o one.pcap"#)]
+struct BuildArgs {
+    /// The file to write, once all of the input is built [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// The format [default: pcapng if OUT ends so, or else pcap]
+    #[arg(long, value_enum)]
+    format: Option<Container>,
+    /// The JSON, an object a line, or - for standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+}
+
+type Ports = Vec<(u16, Protocol)>;
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Dump(args) => dump(&args),
+        Command::Build(args) => build(&args),
+    };
+    let closed = |cause: &(dyn std::error::Error + 'static)| {
+        cause
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    };
+    match result {
+        Err(error) if !error.chain().any(closed) => {
+            report(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Messages quote files and their names, so control characters are escaped.
+fn report(message: impl std::fmt::Display) {
+    let escape =
+        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let message: String = message.to_string().chars().map(escape).collect();
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "mpl: {message}");
+}
+
+fn port(text: &str) -> Result<Ports> {
+    let (port, name) = text.split_once('=').context("write it as in 5300=dns")?;
+    let (port, protocol) =
+        (port.parse().context("the port is not from 0 to 65535")?, protocol_named(name)?);
+    Ok(match protocol {
+        Protocol::Dns => vec![(port, protocol), (port, Protocol::DnsTcp)],
+        Protocol::Ssh => vec![(port, Protocol::SshPacket)],
+        _ if protocol.number(Table::UdpPort).or(protocol.number(Table::TcpPort)).is_some() => {
+            vec![(port, protocol)]
+        }
+        _ => bail!("{protocol} does not run on a port"),
+    })
+}
+
+/// The input, and its name for messages.
+fn open(path: &Path) -> Result<(Box<dyn Read>, String)> {
+    if path == "-" {
+        return Ok((Box::new(io::stdin().lock()), "standard input".into()));
+    }
+    let name = path.display().to_string();
+    Ok((Box::new(File::open(path).context(name.clone())?), name))
+}
+
+fn dump(args: &DumpArgs) -> Result<()> {
+    let style = match args {
+        DumpArgs { editable: true, .. } => Style::Json(Detail::Meaning),
+        DumpArgs { json: true, .. } => Style::Json(Detail::Wire),
+        DumpArgs { verbose: true, .. } => Style::Tree,
+        _ => Style::Line,
+    };
+    let (input, name) = open(&args.file)?;
+    Dump::new(style, args.port.concat(), io::stdout().lock())
+        .all(&mut Capture::new(input))
+        .context(name)
+}
+
+fn build(args: &BuildArgs) -> Result<()> {
+    let path = args.output.as_deref().filter(|path| *path != "-");
+    let named_pcapng =
+        path.and_then(Path::extension).is_some_and(|end| end.eq_ignore_ascii_case("pcapng"));
+    let container =
+        args.format.unwrap_or(if named_pcapng { Container::Pcapng } else { Container::Pcap });
+    let (input, name) = open(&args.file)?;
+    let run = |output: &mut dyn Write| -> Result<()> {
+        let mut capture = CaptureWriter::new(output, container)?;
+        let warn = |line, fault| {
+            report(format_args!(
+                "{name}: line {line}: warning: the frame is malformed ({fault}); leave a length out to have it derived"
+            ));
+        };
+        mpl_cli::build::build(BufReader::new(input), &mut capture, warn).context(name.clone())?;
+        Ok(capture.finish().map(drop)?)
+    };
+    let Some(path) = path else {
+        ensure!(
+            !io::stdout().is_terminal(),
+            "a capture is not text: name a file with -o, or use a pipe"
+        );
+        return run(&mut BufWriter::new(io::stdout().lock()));
+    };
+    // An error in the input leaves the file as it was, and the file may be what is being dumped.
+    let mut bytes = Vec::new();
+    run(&mut bytes)?;
+    fs::write(path, bytes).with_context(|| path.display().to_string())
+}

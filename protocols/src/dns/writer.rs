@@ -1,0 +1,110 @@
+//! A message that is written a record at a time, until it is full.
+
+use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Writer};
+
+use super::{Compression, MessageBuilder, MessageOverrides};
+
+/// A part of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    /// The questions.
+    Question,
+    /// The answers.
+    Answer,
+    /// The authority records.
+    Authority,
+    /// The additional records.
+    Additional,
+}
+
+/// Writes a [`Message`](super::Message) whose records are not known ahead.
+///
+/// ```
+/// # use melange_protocols::dns::*;
+/// let name: NameBuf = "example.org".parse()?;
+/// let data = RecordDataBuilder::A([192, 0, 2, 1].into());
+/// let record = RecordBuilder { name: name.as_name(), data, ..Default::default() };
+///
+/// let (mut buffer, mut names) = ([0; 512], Compression::default());
+/// let mut writer = MessageWriter::new(&mut buffer, &mut names)?;
+/// let truncated = (0..100).any(|_| writer.push(Section::Answer, &record).is_err());
+/// let bytes = writer.finish(MessageBuilder { response: true, truncated, ..Default::default() })?;
+/// assert_eq!(Message::parse_exact(bytes)?.answers().len(), 30);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct MessageWriter<'w> {
+    writer: Writer<'w>,
+    counts: [u16; 4],
+}
+
+impl<'w> MessageWriter<'w> {
+    /// Starts a message, which may fill `buffer`.
+    #[inline]
+    pub fn new(buffer: &'w mut [u8], names: &'w mut Compression) -> Result<Self, BuildError> {
+        let mut writer = Writer::new(buffer);
+        names.rewind(0);
+        writer.set_context(names);
+        writer.put(&MessageBuilder::default())?;
+        Ok(Self { writer, counts: [0; 4] })
+    }
+
+    /// Refuses whatever would make the message longer than `limit` bytes.
+    #[inline]
+    pub fn set_limit(&mut self, limit: usize) {
+        self.writer.set_limit(limit);
+    }
+
+    /// Adds a question or a record. Sections come in order. On an error, nothing changes.
+    #[inline]
+    pub fn push(
+        &mut self,
+        section: Section,
+        entry: &(impl Build + ?Sized),
+    ) -> Result<(), BuildError> {
+        let counts = self.counts.get_mut(section as usize..).and_then(<[u16]>::split_first_mut);
+        let Some((count, _)) = counts.filter(|(_, later)| later.iter().all(|it| *it == 0)) else {
+            return Err(BuildErrorKind::Invalid("a later section is already written").into());
+        };
+        let raised = count.checked_add(1).ok_or(BuildErrorKind::OutOfRange)?;
+        self.writer.put(entry).map(|()| *count = raised)
+    }
+
+    /// Keeps what `add` pushes only if it succeeds, as for the records of one set.
+    #[inline]
+    pub fn all_or_none<E>(
+        &mut self,
+        add: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let before: (Checkpoint, _) = (self.writer.checkpoint(), self.counts);
+        add(self).inspect_err(|_| {
+            self.writer.rollback(before.0);
+            self.counts = before.1;
+        })
+    }
+
+    /// The size of the message so far.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.writer.len()
+    }
+
+    /// Ends the message, with the identifier and the flags of `header`.
+    #[inline]
+    pub fn finish(self, header: MessageBuilder<'_>) -> Result<&'w mut [u8], BuildError> {
+        let [question_count, answer_count, authority_count, additional_count] =
+            self.counts.map(Some);
+        let overrides = MessageOverrides {
+            question_count,
+            answer_count,
+            authority_count,
+            additional_count,
+            ..header.overrides
+        };
+        let (questions, answers, authorities, additionals) = (&(), &(), &(), &());
+        let message = self.writer.finish()?;
+        MessageBuilder { questions, answers, authorities, additionals, overrides, ..header }
+            .build(message)?;
+        Ok(message)
+    }
+}

@@ -1,0 +1,68 @@
+//! What a connection's state would tell, found from the bytes of one segment instead.
+
+use mpl_runtime::{ErrorKind, Packet, Reader, mpl};
+
+use super::Protocol;
+use crate::{bgp, dns, ninep, ssh};
+
+/// The message that `bytes` start with, on a stream of `stream`, and the size that it claims.
+/// `None` where they look like the middle of a message, or like encrypted data.
+pub(super) fn message(stream: Protocol, bytes: &[u8]) -> Option<(Protocol, usize)> {
+    let size = match stream {
+        Protocol::DnsTcp => {
+            let framed =
+                dns::FramedHeader::parse(bytes).ok().filter(|framed| framed.length() >= 12)?;
+            let size = framed.as_bytes().len().saturating_add(framed.cut_off());
+            let malformed = dns::Message::parse(framed.payload())
+                .is_err_and(|error| matches!(error.kind(), ErrorKind::Malformed(_)));
+            (size == bytes.len() || !malformed).then_some(size)?
+        }
+        Protocol::Bgp => bgp::BgpHeader::parse(bytes, true, false).ok()?.length().into(),
+        Protocol::NineP => {
+            let header = ninep::NinePHeader::parse(bytes).ok()?;
+            let plausible = header.size() <= 1 << 24 && (6..=127).contains(&header.kind());
+            plausible.then_some(header.size().try_into().ok()?)?
+        }
+        _ => return ssh_message(bytes),
+    };
+    Some((stream, size))
+}
+
+mpl! {
+    /// Before the keys are in use, a packet is of the transport layer, and fills blocks of 8 bytes.
+    packet SshStart {
+        length: uint32 max(262_144);
+        padding_length: byte min(4);
+        number: byte min(1) max(49);
+    }
+}
+
+fn ssh_message(bytes: &[u8]) -> Option<(Protocol, usize)> {
+    if let Ok(line) = ssh::Identification::parse(bytes) {
+        return Some((Protocol::SshId, line.as_bytes().len()));
+    }
+    let start = SshStart::parse(bytes).ok()?;
+    let size = usize::try_from(start.length()).ok()?.saturating_add(size_of::<u32>());
+    let plain = size.is_multiple_of(8);
+    plain.then_some((Protocol::SshPacket, size))
+}
+
+/// The likeliest arguments under which `bytes` are valid, or else the likeliest of all.
+#[inline]
+pub(super) fn args(protocol: Protocol, bytes: &[u8]) -> &'static [i128] {
+    match protocol {
+        Protocol::Bgp => first_valid::<bgp::Bgp<'_>>(&[[1, 0], [0, 0], [1, 1], [0, 1]], bytes),
+        // Only group exchange has messages from 32 to 34. An mpint is also a valid string.
+        Protocol::Ssh if matches!(bytes, [32..=34, ..]) => &[2, 0],
+        Protocol::Ssh => first_valid::<ssh::Message<'_>>(&[[0, 0], [2, 0]], bytes),
+        _ => &[],
+    }
+}
+
+fn first_valid<P: Packet>(choices: &'static [[i128; 2]], bytes: &[u8]) -> &'static [i128] {
+    let valid = |args: &&[i128; 2]| {
+        mpl_runtime::Args::from_ints(*args)
+            .is_some_and(|args| P::read(&mut Reader::new(bytes), args).is_ok())
+    };
+    choices.iter().find(valid).or(choices.first()).map_or(&[], |args| args)
+}

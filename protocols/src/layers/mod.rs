@@ -1,0 +1,284 @@
+//! Follows a frame through its protocols.
+//!
+//! ```
+//! use melange_protocols::layers::Layers;
+//! use melange_protocols::link::LinkType;
+//!
+//! let frame = b"\x45\0\0\x1c\0\0\0\0\x40\x11\0\0\xc0\0\x02\x01\xc0\0\x02\x02\x0f\xa0\0\x07\0\x08\0\0";
+//! let names: Vec<_> = Layers::new(LinkType::RAW, frame).map(|layer| layer.protocol.name()).collect();
+//! assert_eq!(names, ["ipv4", "udp"]);
+//! ```
+//!
+//! Nothing is kept from frame to frame, so fragments and streams are not put together. Only a
+//! first fragment has further layers, and a TCP segment has them only if it starts with a message.
+
+mod guess;
+mod protocol;
+
+use mpl_runtime::PseudoHeader;
+pub use protocol::{Protocol, Table};
+
+use crate::ethernet::{EtherType, EthernetHeader, Llc, Snap, VlanHeader};
+use crate::ip::{Ah, IpProtocol};
+use crate::ipv4::Ipv4Header;
+use crate::ipv6::{Ipv6Fragment, Ipv6Header, Ipv6Options, Ipv6Routing};
+use crate::link::{LinkType, Null, Sll, Sll2};
+use crate::{dns, gre, icmp, icmpv6, ssh, tcp, udp, vxlan};
+
+/// One protocol's part of a frame. It may be malformed or cut short, and is then the last of the
+/// layers within it. [`walk`](mpl_runtime::reflect::walk) reads it by its protocol's descriptor.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Layer<'a> {
+    /// Its protocol.
+    pub protocol: Protocol,
+    /// Its bytes, and any after them in the payload that holds it, such as a link's padding.
+    pub bytes: &'a [u8],
+    /// The arguments for its spec. Where they are a connection's state, they are guessed.
+    pub args: &'static [i128],
+    /// The addresses that its checksum covers.
+    pub pseudo_header: Option<PseudoHeader>,
+    /// Whether a layer around it shows that its end is missing, so that no checksum over that
+    /// end can be verified.
+    pub partial: bool,
+    /// Whether it is within the packet that an ICMP error quotes.
+    pub quoted: bool,
+    /// Whether the next layer lies in its [`payload`](Protocol::payload).
+    pub carries: bool,
+}
+
+/// The [`Layer`]s of a frame, outermost first.
+#[derive(Clone, Debug)]
+pub struct Layers<'a> {
+    next: Option<Layer<'a>>,
+    /// The next message of a TCP segment, and the rest of the segment after it.
+    sibling: Option<(Layer<'a>, &'a [u8])>,
+    ports: &'a [(u16, Protocol)],
+    depth: usize,
+}
+
+impl<'a> Layers<'a> {
+    /// The layer at this depth is the last; its payload is not looked into.
+    pub const MAX_DEPTH: usize = 64;
+
+    /// The layers of `frame`. There are none if `link` is not known.
+    #[inline]
+    pub fn new(link: LinkType, frame: &'a [u8]) -> Self {
+        let protocol = match (link, frame) {
+            (LinkType::RAW | LinkType::RAW_DLT | LinkType::RAW_OPEN_BSD, [0x60..=0x6f, ..]) => {
+                Some(Protocol::Ipv6)
+            }
+            (LinkType::RAW | LinkType::RAW_DLT | LinkType::RAW_OPEN_BSD, _) => Some(Protocol::Ipv4),
+            _ => Protocol::numbered(Table::Link, link.0),
+        };
+        let first = |protocol| Layer {
+            protocol,
+            bytes: frame,
+            args: &[],
+            pseudo_header: None,
+            partial: false,
+            quoted: false,
+            carries: false,
+        };
+        Self { next: protocol.map(first), sibling: None, ports: &[], depth: 0 }
+    }
+
+    /// Reads each of these ports as the usual port of the protocol beside it.
+    #[must_use]
+    pub fn with_ports(self, ports: &'a [(u16, Protocol)]) -> Self {
+        Self { ports, ..self }
+    }
+
+    /// The layer in the payload of `layer`.
+    #[inline]
+    fn inner(&mut self, layer: Layer<'a>) -> Option<Layer<'a>> {
+        let bytes = layer.bytes;
+        match layer.protocol {
+            Protocol::Ethernet => {
+                let frame = EthernetHeader::parse(bytes).ok()?;
+                layer.cut_if(frame.cut_off() > 0).by_ethertype(frame.ethertype(), frame.payload())
+            }
+            Protocol::Vlan => {
+                let tag = VlanHeader::parse(bytes).ok()?;
+                layer.cut_if(tag.cut_off() > 0).by_ethertype(tag.ethertype(), tag.payload())
+            }
+            Protocol::Llc => {
+                let llc = Llc::parse(bytes)
+                    .ok()
+                    .filter(|llc| (llc.dsap(), llc.ssap(), llc.control()) == (0xaa, 0xaa, 3))?;
+                Some(layer.holding(Protocol::Snap, llc.payload()))
+            }
+            Protocol::Snap => {
+                // The numbers of RFC 1042 and of 802.1H.
+                let snap = Snap::parse(bytes).ok().filter(|snap| matches!(snap.oui(), 0 | 0xf8))?;
+                layer.by(Table::EtherType, snap.protocol(), snap.payload())
+            }
+            Protocol::Sll => {
+                Sll::parse(bytes).ok().and_then(|sll| layer.cooked(sll.protocol(), sll.payload()))
+            }
+            Protocol::Sll2 => {
+                Sll2::parse(bytes).ok().and_then(|sll| layer.cooked(sll.protocol(), sll.payload()))
+            }
+            Protocol::Null => {
+                let null = Null::parse(bytes).ok()?;
+                match null.address_family() {
+                    2 => Some(layer.holding(Protocol::Ipv4, null.payload())),
+                    10 | 23 | 24 | 28 | 30 => Some(layer.holding(Protocol::Ipv6, null.payload())),
+                    _ => None,
+                }
+            }
+            Protocol::Icmp => {
+                layer.quoting(Protocol::Ipv4, icmp::Icmp::parse(bytes).ok()?.quoted()?)
+            }
+            Protocol::Icmpv6 => {
+                layer.quoting(Protocol::Ipv6, icmpv6::Icmpv6::parse(bytes).ok()?.quoted()?)
+            }
+            Protocol::Udp => {
+                let udp =
+                    udp::UdpHeader::parse(bytes).ok().filter(|udp| !udp.payload().is_empty())?;
+                let protocol = self.by_ports(Table::UdpPort, udp.src_port(), udp.dst_port())?;
+                Some(layer.cut_if(udp.cut_off() > 0).holding(protocol, udp.payload()))
+            }
+            Protocol::Tcp => {
+                let tcp = tcp::Tcp::parse(bytes).ok()?;
+                let stream = self.by_ports(Table::TcpPort, tcp.src_port(), tcp.dst_port())?;
+                Some(self.split(layer, guess::message(stream, tcp.payload())?, tcp.payload()))
+            }
+            Protocol::Gre => {
+                let gre = gre::Gre::parse(bytes).ok().filter(|gre| !gre.has_routing())?;
+                layer.by(Table::EtherType, gre.protocol().0, gre.payload())
+            }
+            Protocol::Vxlan => {
+                Some(layer.holding(Protocol::Ethernet, vxlan::Vxlan::parse(bytes).ok()?.payload()))
+            }
+            Protocol::DnsTcp => {
+                Some(layer.holding(Protocol::Dns, dns::FramedHeader::parse(bytes).ok()?.payload()))
+            }
+            Protocol::SshPacket => {
+                Some(layer.holding(Protocol::Ssh, ssh::BinaryPacket::parse(bytes).ok()?.payload()))
+            }
+            _ => layer.under_ip(),
+        }
+    }
+
+    /// The protocol of the lower port that has one, as that is the likelier to be the server's.
+    #[inline]
+    fn by_ports(&self, table: Table, one: u16, other: u16) -> Option<Protocol> {
+        let chosen = self.ports.iter().filter(|(port, _)| [one, other].contains(port));
+        let mut ports = chosen
+            .filter_map(|(_, protocol)| protocol.number(table))
+            .chain([one.min(other), one.max(other)]);
+        ports.find_map(|port| Protocol::numbered(table, port))
+    }
+
+    /// The layer of `message`, which `segment` starts with. Notes the message after it, if there
+    /// is one; other bytes stay with this layer.
+    fn split(
+        &mut self,
+        outer: Layer<'a>,
+        (protocol, size): (Protocol, usize),
+        segment: &'a [u8],
+    ) -> Layer<'a> {
+        match segment.split_at_checked(size) {
+            Some((own, rest)) if guess::message(protocol, rest).is_some() => {
+                let layer = outer.holding(protocol, own);
+                self.sibling = Some((layer, rest));
+                layer
+            }
+            _ => outer.holding(protocol, segment),
+        }
+    }
+}
+
+impl<'a> Iterator for Layers<'a> {
+    type Item = Layer<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Layer<'a>> {
+        let mut layer = self.next.take().or_else(|| {
+            let (before, rest) = self.sibling.take()?;
+            self.depth = 0;
+            Some(self.split(before, guess::message(before.protocol, rest)?, rest))
+        })?;
+        self.depth = self.depth.saturating_add(1);
+        self.next = if self.depth < Self::MAX_DEPTH { self.inner(layer) } else { None };
+        layer.carries = self.next.is_some();
+        Some(layer)
+    }
+}
+
+impl<'a> Layer<'a> {
+    /// The layer in the payload of an IP header, or of an extension of one.
+    #[inline]
+    fn under_ip(self) -> Option<Self> {
+        let (mut outer, bytes) = (self, self.bytes);
+        let (protocol, payload): (IpProtocol, _) = match self.protocol {
+            Protocol::Ipv4 => {
+                let ip = Ipv4Header::parse(bytes).ok().filter(|ip| ip.fragment_offset() == 0)?;
+                outer = outer.cut_if(ip.cut_off() > 0 || ip.more_fragments());
+                outer.pseudo_header = Some(ip.pseudo_header());
+                (ip.protocol(), ip.payload())
+            }
+            Protocol::Ipv6 => {
+                let ip = Ipv6Header::parse(bytes).ok()?;
+                outer = outer.cut_if(ip.cut_off() > 0);
+                outer.pseudo_header = Some(ip.pseudo_header());
+                (ip.next_header(), ip.payload())
+            }
+            Protocol::Ipv6HopByHop | Protocol::Ipv6Destination => Ipv6Options::parse(bytes)
+                .map(|header| (header.next_header(), header.payload()))
+                .ok()?,
+            Protocol::Ipv6Routing => {
+                let header = Ipv6Routing::parse(bytes).ok()?;
+                outer.pseudo_header = self.pseudo_header.map(|pseudo| header.pseudo_header(pseudo));
+                (header.next_header(), header.payload())
+            }
+            Protocol::Ipv6Fragment => {
+                let header =
+                    Ipv6Fragment::parse(bytes).ok().filter(|it| it.fragment_offset() == 0)?;
+                outer = outer.cut_if(header.more_fragments());
+                (header.next_header(), header.payload())
+            }
+            Protocol::Ah => {
+                Ah::parse(bytes).map(|header| (header.next_header(), header.payload())).ok()?
+            }
+            _ => return None,
+        };
+        outer.by(Table::Ip, protocol.0.into(), payload)
+    }
+
+    #[inline]
+    fn holding(self, protocol: Protocol, bytes: &'a [u8]) -> Self {
+        Self { protocol, bytes, args: guess::args(protocol, bytes), ..self }
+    }
+
+    #[inline]
+    fn cut_if(self, cut: bool) -> Self {
+        Self { partial: self.partial || cut, ..self }
+    }
+
+    #[inline]
+    fn by(self, table: Table, number: u16, payload: &'a [u8]) -> Option<Self> {
+        Protocol::numbered(table, number).map(|protocol| self.holding(protocol, payload))
+    }
+
+    #[inline]
+    fn by_ethertype(self, ethertype: EtherType, payload: &'a [u8]) -> Option<Self> {
+        if ethertype.is_length() {
+            return (!payload.is_empty()).then(|| self.holding(Protocol::Llc, payload));
+        }
+        self.by(Table::EtherType, ethertype.0, payload)
+    }
+
+    /// In a cooked header, 4 stands for LLC, and no number is a length.
+    fn cooked(self, protocol: EtherType, payload: &'a [u8]) -> Option<Self> {
+        if protocol.0 == 4 {
+            return Some(self.holding(Protocol::Llc, payload));
+        }
+        self.by(Table::EtherType, protocol.0, payload)
+    }
+
+    fn quoting(self, protocol: Protocol, quote: &'a [u8]) -> Option<Self> {
+        (!quote.is_empty()).then(|| Self { quoted: true, ..self.holding(protocol, quote) })
+    }
+}

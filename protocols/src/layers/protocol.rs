@@ -1,0 +1,135 @@
+//! The protocols that a frame can hold, and the numbers by which one names the next.
+
+use core::fmt;
+
+use mpl_runtime::reflect::Descriptor;
+
+use crate::{
+    arp, bgp, dhcp, dns, ethernet, gre, icmp, icmpv6, igmp, ip, ipv4, ipv6, link, ninep, ssh, tcp,
+    udp, vxlan,
+};
+
+/// A register of numbers by which a layer names the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    /// The link types of capture files.
+    Link,
+    /// EtherTypes.
+    EtherType,
+    /// IP's protocols.
+    Ip,
+    /// UDP's ports.
+    UdpPort,
+    /// TCP's ports.
+    TcpPort,
+}
+
+macro_rules! protocols {
+    ($(
+        $variant:ident $name:literal $spec:ty
+        $(, in [$($table:ident $number:literal),*])?
+        $(, carries $payload:literal $(by $selector:literal $register:ident)?)?;
+    )*) => {
+        /// A protocol that [`Layers`](super::Layers) can find in a frame.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Protocol {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl Protocol {
+            /// All of them, from the link up.
+            pub const ALL: &'static [Self] = &[$(Self::$variant),*];
+
+            /// Its name in dumps.
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// Its spec.
+            pub const fn descriptor(self) -> &'static Descriptor {
+                match self { $(Self::$variant => <$spec>::DESCRIPTOR,)* }
+            }
+
+            /// The numbers that name it. In each table, the first is the usual one.
+            pub const fn numbers(self) -> &'static [(Table, u16)] {
+                match self { $(Self::$variant => &[$($((Table::$table, $number)),*)?],)* }
+            }
+
+            /// The protocol that has `number` in `table`.
+            #[inline]
+            pub const fn numbered(table: Table, number: u16) -> Option<Self> {
+                match (table, number) {
+                    $($($((Table::$table, $number) => Some(Self::$variant),)*)?)*
+                    _ => None,
+                }
+            }
+
+            /// The field that holds the next layer, if there can be one.
+            pub const fn payload(self) -> Option<&'static str> {
+                match self { $($(Self::$variant => Some($payload),)?)* _ => None }
+            }
+
+            /// The field that names the next layer, and the table that its numbers are from.
+            pub const fn selector(self) -> Option<(&'static str, Table)> {
+                match self { $($($(Self::$variant => Some(($selector, Table::$register)),)?)?)* _ => None }
+            }
+        }
+    };
+}
+
+protocols! {
+    Ethernet "ethernet" ethernet::Ethernet<'_>, in [Link 1, EtherType 0x6558], carries "payload" by "ethertype" EtherType;
+    Vlan "vlan" ethernet::Vlan<'_>, in [EtherType 0x8100, EtherType 0x88a8, EtherType 0x9100], carries "payload" by "ethertype" EtherType;
+    Llc "llc" ethernet::Llc<'_>, carries "payload";
+    Snap "snap" ethernet::Snap<'_>, carries "payload" by "protocol" EtherType;
+    Sll "sll" link::Sll<'_>, in [Link 113], carries "payload" by "protocol" EtherType;
+    Sll2 "sll2" link::Sll2<'_>, in [Link 276], carries "payload" by "protocol" EtherType;
+    Null "null" link::Null<'_>, in [Link 0, Link 108], carries "payload";
+    Arp "arp" arp::Arp<'_>, in [EtherType 0x0806, EtherType 0x8035];
+    Ipv4 "ipv4" ipv4::Ipv4<'_>, in [Link 228, EtherType 0x0800, Ip 4], carries "payload" by "protocol" Ip;
+    Ipv6 "ipv6" ipv6::Ipv6<'_>, in [Link 229, EtherType 0x86dd, Ip 41], carries "payload" by "next_header" Ip;
+    Ipv6HopByHop "ipv6_hop_by_hop" ipv6::Ipv6Options<'_>, in [Ip 0], carries "payload" by "next_header" Ip;
+    Ipv6Destination "ipv6_destination" ipv6::Ipv6Options<'_>, in [Ip 60], carries "payload" by "next_header" Ip;
+    Ipv6Routing "ipv6_routing" ipv6::Ipv6Routing<'_>, in [Ip 43], carries "payload" by "next_header" Ip;
+    Ipv6Fragment "ipv6_fragment" ipv6::Ipv6Fragment<'_>, in [Ip 44], carries "payload" by "next_header" Ip;
+    Ah "ah" ip::Ah<'_>, in [Ip 51], carries "payload" by "next_header" Ip;
+    Icmp "icmp" icmp::Icmp<'_>, in [Ip 1], carries "quoted";
+    Icmpv6 "icmpv6" icmpv6::Icmpv6<'_>, in [Ip 58], carries "quoted";
+    Igmp "igmp" igmp::Igmp<'_>, in [Ip 2];
+    Udp "udp" udp::Udp<'_>, in [Ip 17], carries "payload" by "dst_port" UdpPort;
+    Tcp "tcp" tcp::Tcp<'_>, in [Ip 6], carries "payload" by "dst_port" TcpPort;
+    Gre "gre" gre::Gre<'_>, in [Ip 47], carries "payload" by "protocol" EtherType;
+    Vxlan "vxlan" vxlan::Vxlan<'_>, in [UdpPort 4789], carries "payload";
+    Dhcp "dhcp" dhcp::Dhcp<'_>, in [UdpPort 67, UdpPort 68];
+    Dns "dns" dns::Message<'_>, in [UdpPort 53, UdpPort 5353];
+    DnsTcp "dns_tcp" dns::Framed<'_>, in [TcpPort 53], carries "payload";
+    Bgp "bgp" bgp::Bgp<'_>, in [TcpPort 179];
+    NineP "9p" ninep::NineP<'_>, in [TcpPort 564];
+    SshId "ssh_id" ssh::Identification<'_>;
+    SshPacket "ssh_packet" ssh::BinaryPacket<'_>, in [TcpPort 22], carries "payload";
+    Ssh "ssh" ssh::Message<'_>;
+}
+
+impl Protocol {
+    /// The protocol called `name`, in any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|protocol| protocol.name().eq_ignore_ascii_case(name))
+    }
+
+    /// Its usual number in `table`.
+    pub fn number(self, table: Table) -> Option<u16> {
+        self.numbers().iter().find(|(of, _)| *of == table).map(|(_, number)| *number)
+    }
+
+    /// Whether it is a message on a stream, so that one segment can hold several in a row.
+    pub const fn is_framed(self) -> bool {
+        matches!(self, Self::DnsTcp | Self::Bgp | Self::NineP | Self::SshId | Self::SshPacket)
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,43 @@
+//! SSH's packets and messages (RFC 4251 to 4254 and 4256, with RFC 4419, 5656 and 8308).
+//!
+//! ```
+//! use melange_protocols::ssh::{AuthMethod, KexMethod, Message, MessageBody, MessageBodyBuilder};
+//! use mpl_runtime::Build;
+//!
+//! let (kex, auth) = (KexMethod::ECDH, AuthMethod::PUBLIC_KEY);
+//! let bytes = MessageBodyBuilder::ChannelData { channel: 3, data: b"ls\n" }.with(kex, auth).to_bytes()?;
+//! let message = Message::parse_exact(&bytes, kex, auth)?;
+//! assert!(matches!(message.body(), MessageBody::ChannelData { channel: 3, data: b"ls\n" }));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod message;
+mod types;
+
+pub use message::*;
+use mpl_runtime::mpl;
+pub use types::{Mpint, NameList};
+
+mpl! {
+    /// The line that each side starts with (RFC 4253 section 4.2).
+    pub packet Identification {
+        /// What marks the line.
+        magic: string[4] const("SSH-");
+        /// The protocol's version.
+        version: string[until("-")] default("2.0") max(8) brief;
+        /// The software's name, and any comment after a space.
+        software: string[until("\r\n")] max(245) brief;
+    }
+
+    /// A binary packet, decrypted and without its MAC (RFC 4253 section 6).
+    pub packet BinaryPacket {
+        /// The size of all that follows, up to OpenSSH's limit.
+        length: uint32 max(262_144);
+        /// The size of the padding.
+        padding_length: byte min(4);
+        /// A [`Message`].
+        payload: byte[length - padding_length - 1] min(1);
+        /// Random bytes that fill the cipher's last block.
+        padding: byte[padding_length];
+    }
+}

@@ -1,0 +1,83 @@
+//! What the tests across crates share. A test file that needs a peer or `../shared` starts with
+//! `#![cfg(feature = "peers")]`.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::panic,
+    clippy::missing_panics_doc,
+    reason = "a failure here fails a test"
+)]
+
+mod specs;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use mpl_cli::capture::Capture;
+use mpl_cli::dump::{Dump, Style};
+use mpl_runtime::owned::Detail;
+
+/// A path from the root of the repository.
+pub fn root(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The public captures, and our own sample.
+pub fn captures() -> Vec<PathBuf> {
+    let folder = root("../shared/data/captures");
+    let files =
+        fs::read_dir(&folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let is_capture =
+        |path: &PathBuf| path.extension().is_some_and(|end| end == "pcap" || end == "pcapng");
+    let mut paths: Vec<_> = files.map(|file| file.unwrap().path()).filter(is_capture).collect();
+    assert!(!paths.is_empty(), "{} has no captures", folder.display());
+    paths.sort();
+    paths.push(root("samples/tour.pcap"));
+    paths
+}
+
+/// What `mpl dump` prints for these bytes.
+pub fn dump(capture: &[u8], style: Style) -> String {
+    let mut dump = Dump::new(style, Vec::new(), Vec::new());
+    dump.all(&mut Capture::new(capture)).unwrap();
+    String::from_utf8(dump.into_output()).unwrap()
+}
+
+/// What `mpl dump --json` prints for a file.
+pub fn dump_json(path: &Path) -> Vec<serde_json::Value> {
+    let text = dump(&fs::read(path).unwrap(), Style::Json(Detail::Wire));
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The standard output of `command`, which must succeed.
+pub fn output(command: &mut Command) -> String {
+    let done = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let (out, errors) =
+        (String::from_utf8_lossy(&done.stdout), String::from_utf8_lossy(&done.stderr));
+    assert!(done.status.success(), "{command:?}: {}\n{out}{errors}", done.status);
+    out.into_owned()
+}
+
+/// A peer that is ended when this is dropped.
+#[derive(Debug)]
+pub struct Peer(pub Child);
+
+impl Peer {
+    /// Starts `command`.
+    pub fn start(command: &mut Command) -> Self {
+        Self(
+            command
+                .stdin(Stdio::null())
+                .spawn()
+                .unwrap_or_else(|error| panic!("{command:?}: {error}")),
+        )
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        // It may have ended by itself.
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}

@@ -1,0 +1,31 @@
+//! The list of the library's specs, for the tests and the fuzz target that cover each.
+
+/// Calls the macro `$with` on `module: Packet Packet; ...`.
+#[macro_export]
+macro_rules! with_specs {
+    ($with:ident) => {
+        $with! {
+            arp: Arp;
+            bgp: Route Attribute Routes Segment Bgp Parameter ExtendedParameter Capability;
+            dhcp: Dhcp DhcpOption;
+            dns: Edns EdnsOption Message Question Framed Record OpaqueRecord TypeWindow AplPrefix
+                SvcParam;
+            ethernet: Ethernet Ieee8023 Vlan Llc Snap;
+            gre: Gre;
+            icmp: Icmp;
+            icmpv6: Icmpv6 ListenerRecord NdOption;
+            igmp: Igmp GroupRecord;
+            ip: Ah;
+            ipv4: Ipv4 Ipv4Option;
+            ipv6: Ipv6 Ipv6Options Ipv6Option Ipv6Routing Ipv6Fragment;
+            link: Sll Sll2 Null;
+            ninep: NineP Qid Stat Time DirectoryEntry;
+            pcap: PcapFile PcapRecord;
+            pcapng: Block BlockOption TimeResolution TimeOffset;
+            ssh: Message Extension Prompt BoundPort TerminalMode Identification BinaryPacket;
+            tcp: Tcp TcpOption SackBlock TcpQuote;
+            udp: Udp;
+            vxlan: Vxlan;
+        }
+    };
+}
