@@ -1,0 +1,330 @@
+-- Reads a string of bytes by a spec, as `reflect::walk` does, into a tree of nodes.
+--
+-- A node has `field`, the offsets `from` and `to`, perhaps a `value`, and its children as a list.
+-- A fault is thrown as a table, and ends as a node with `fault`: "malformed", "cut" or "opaque".
+
+local unpack = table.unpack
+
+-- The cursor, which custom types see too. `stop` is the enclosing length if `bounded`.
+local Input = {}
+Input.__index = Input
+
+local function throw(input, fault, reason)
+  error({ fault = fault, text = input.site .. ": " .. reason }, 0)
+end
+
+function Input:fail(reason) throw(self, "malformed", tostring(reason)) end
+function Input:remaining() return self.stop - self.at end
+function Input:position() return self.at - self.origin end
+
+function Input:message()
+  if self.message_origin ~= self.origin then
+    self.message_origin, self.message_bytes = self.origin, self.data:sub(self.origin + 1)
+  end
+  return self.message_bytes
+end
+
+local function need(input, len)
+  if len < 0 then input:fail("its size works out below zero") end
+  if len <= input:remaining() then return end
+  if input.bounded then input:fail("runs past the length that encloses it") end
+  local missing = len - input:remaining()
+  throw(input, "cut", string.format("needs %.0f more byte%s", missing, missing == 1 and "" or "s"))
+end
+
+function Input:take(len)
+  need(self, len)
+  self.at = self.at + len
+  return self.data:sub(self.at - len + 1, self.at)
+end
+
+function Input:byte() return self:take(1):byte() end
+
+-- Runs `body`, and returns its fault if it has one. Other errors are mistakes, and pass through.
+local function attempt(body)
+  local ok, thrown = pcall(body)
+  if ok then return nil end
+  if type(thrown) ~= "table" then error(thrown, 0) end
+  return thrown
+end
+
+local function add(parent, node)
+  parent[#parent + 1] = node
+  return node
+end
+
+local function leaf(input, parent, field, from, to, value)
+  input.shown = to
+  return add(parent, { field = field, from = from, to = to, value = value })
+end
+
+-- Shows `fault` on what is left of the input, and steps over that.
+local function give_up(input, parent, fault)
+  fault.from, fault.to = math.min(input.shown, input.stop), input.stop
+  add(parent, fault)
+  input.at, input.shown = input.stop, input.stop
+end
+
+-- `env` has the packet's `start`, and what is known of each slot.
+local function eval(expr, input, env)
+  if type(expr) == "number" then return expr end
+  if type(expr) == "string" then return number.parse(expr, 10) end
+  local op = expr[1]
+  if op == "remaining" then return input:remaining() end
+  if op == "value" or op == "start" or op == "stop" then return (env[expr[2]] or {})[op] or 0 end
+  if op == "is" then
+    local slot = env[expr[2]]
+    local from = slot and env.start + slot.start
+    return slot and input.data:sub(from + 1, from + (slot.value or 0)) == expr[3] and 1 or 0
+  end
+  local left = eval(expr[2], input, env)
+  if op == "if" then return eval(expr[left ~= 0 and 3 or 4], input, env) end
+  if op == "And" then return left == 0 and 0 or eval(expr[3], input, env) end
+  if op == "Or" then return left ~= 0 and 1 or eval(expr[3], input, env) end
+  return number[op](left, eval(expr[3], input, env))
+end
+
+local function eval_size(expr, input, env)
+  local size = number.float(eval(expr, input, env))
+  if size < 0 then input:fail("its size works out below zero") end
+  return size
+end
+
+local function eval_args(field, input, env)
+  local args = {}
+  for i, arg in ipairs(field.args) do args[i] = eval(arg, input, env) end
+  return args
+end
+
+-- The size of a field whose extent gives one.
+local function region(field, input, env)
+  if field.size then return eval_size(field.size, input, env) end
+  if not field.trailer then return nil end
+  need(input, field.trailer)
+  return input:remaining() - field.trailer
+end
+
+local function finish(input, site)
+  input.site = site
+  if input:remaining() > 0 then input:fail("bytes are left over") end
+end
+
+-- Adds the node of a field that has fields, and has `body` read those within the field's extent.
+local function group(field, input, env, parent, body)
+  local len, from = region(field, input, env), input.at
+  if len and input.bounded then need(input, len) end
+  local node = add(parent, { field = field, from = from })
+  if not len then
+    body(node, false)
+    node.to = input.at
+    return node
+  end
+  local stop, bounded, origin = input.stop, input.bounded, input.origin
+  local whole = len <= input:remaining()
+  if whole then input.stop, input.bounded = from + len, true end
+  node.to = input.stop
+  local fault = attempt(function()
+    body(node, whole)
+    finish(input, field.site)
+  end)
+  if whole and fault and fault.fault == "opaque" then
+    give_up(input, node, fault)
+    fault = nil
+  end
+  input.stop, input.bounded, input.origin, input.site = stop, bounded, origin, field.site
+  if not whole then
+    input.at = from
+    need(input, len)
+  end
+  if fault then error(fault, 0) end
+  return node
+end
+
+local UTF8 = {
+  "[\194-\223][\128-\191]",
+  "\224[\160-\191][\128-\191]",
+  "\237[\128-\159][\128-\191]",
+  "[\225-\236\238\239][\128-\191][\128-\191]",
+  "\240[\144-\191][\128-\191][\128-\191]",
+  "[\241-\243][\128-\191][\128-\191][\128-\191]",
+  "\244[\128-\143][\128-\191][\128-\191]",
+}
+
+local function is_utf8(text)
+  for _, sequence in ipairs(UTF8) do text = text:gsub(sequence, "?") end
+  return not text:find("[\128-\255]")
+end
+
+-- For each kind, a function that reads a field and returns its value or its count.
+local kinds = {}
+
+local function ends_group(field)
+  return field.kind ~= "integer" or field.first_bit + field.bits == field.group * 8
+end
+
+local function read_scope(scope, input, env, parent)
+  -- A bit field's fault waits for the end of its group, so that whole bytes are shown.
+  local broken
+  for _, field in ipairs(scope) do
+    local slot = { start = input.at - env.start, stop = input.at - env.start }
+    if field.slot then env[field.slot] = slot end
+    input.site = field.site
+    slot.value = kinds[field.kind](field, input, env, parent) or 0
+    slot.stop = input.at - env.start
+    for _, check in ipairs(field.checks or {}) do
+      if not broken and eval(check[1], input, env) == 0 then broken = { field.site, check[2] } end
+    end
+    if broken and ends_group(field) then
+      input.site = broken[1]
+      input:fail(broken[2])
+    end
+  end
+  if scope.exhaustive and #scope > 0 then finish(input, scope[#scope].site) end
+end
+
+local function read_packet(packet, args, input, parent)
+  local env, origin = { start = input.at }, input.origin
+  for i, param in ipairs(packet.params) do
+    local arg = args[i]
+    if not arg or number.less(arg, eval(param.min)) or number.less(eval(param.max), arg) then
+      input:fail("an argument does not fit its parameter")
+    end
+    env[i - 1] = { value = arg }
+  end
+  if packet.context then input.origin = input.at end
+  read_scope(packet.scope, input, env, parent)
+  input.origin = origin
+end
+
+function kinds.label() end
+
+function kinds.integer(field, input, env, parent)
+  need(input, field.group)
+  local little = field.little or (field.order_slot and env[field.order_slot].value == 1)
+  local last_bit = field.first_bit + field.bits
+  local from, to = input.at + math.floor(field.first_bit / 8), input.at + math.ceil(last_bit / 8)
+  local value = 0
+  for i = 1, to - from do
+    value = number.Add(number.Mul(value, 256), input.data:byte(little and to + 1 - i or from + i))
+  end
+  if (to - from) * 8 ~= field.bits then
+    value = number.Shr(value, little and field.first_bit % 8 or -last_bit % 8)
+    value = number.Rem(value, number.power(field.bits))
+  end
+  if field.signed and not number.less(value, number.power(field.bits - 1)) then
+    value = number.Sub(value, number.power(field.bits))
+  end
+  leaf(input, parent, field, from, to, value)
+  if ends_group(field) then input.at = input.at + field.group end
+  return value
+end
+
+function kinds.bytes(field, input, env, parent)
+  local from, len, after = input.at, region(field, input, env) or 0, 0
+  if field.sentinel then
+    local first, last = input.data:find(field.sentinel, from + 1, true)
+    if not first or last > input.stop then need(input, input:remaining() + 1) end
+    len, after = first - 1 - from, #field.sentinel
+  elseif field.payload and not input.bounded and len > input:remaining() then
+    leaf(input, parent, field, from, input.stop, input.data:sub(from + 1))
+  end
+  local bytes = input:take(len)
+  if field.format == "string" and not is_utf8(bytes) then input:fail("not UTF-8") end
+  leaf(input, parent, field, from, input.at, bytes)
+  input:take(after)
+  input.shown = input.at
+  return len
+end
+
+function kinds.padding(field, input, env, parent)
+  local from = input.at
+  local bytes = input:take((env.start - from) % field.align)
+  if #bytes > 0 then leaf(input, parent, field, from, input.at, bytes) end
+  return #bytes
+end
+
+function kinds.custom(field, input, env, parent)
+  if not field.read then
+    throw(input, "opaque", "the custom type " .. field.type .. " has no `LUA` to read it")
+  end
+  local from, args = input.at, eval_args(field, input, env)
+  for i, arg in ipairs(args) do args[i] = number.float(arg) end
+  local value, text = field.read(input, unpack(args))
+  if type(value) == "userdata" then value = number.parse(tostring(value), 10) end
+  if type(value) == "number" then value = number.Add(value, 0) end
+  if value == nil or (field.numeric and type(value) == "string") then
+    error("the `LUA` of " .. field.type .. " must return " .. (value and "a number" or "a value"))
+  end
+  if not field.numeric then
+    value, text = text or (type(value) == "string" and value or number.decimal(value)), nil
+  end
+  leaf(input, parent, field, from, input.at, value).text = text
+  return field.numeric and value or 0
+end
+
+function kinds.packet(field, input, env, parent)
+  local args = eval_args(field, input, env)
+  group(field, input, env, parent, function(node) read_packet(field.packet, args, input, node) end)
+end
+
+local function list_ends(field, input, len, count)
+  if count then return len == count end
+  if not field.sentinel then return input:remaining() == 0 end
+  input.site = field.site
+  if input:take(#field.sentinel) == field.sentinel then
+    input.shown = input.at
+    return true
+  end
+  input.at = input.at - #field.sentinel
+  return false
+end
+
+function kinds.array(field, input, env, parent)
+  local args, len = eval_args(field, input, env), 0
+  local count = field.count and eval_size(field.count, input, env)
+  group(field, input, env, parent, function(node, whole)
+    while not list_ends(field, input, len, count) do
+      local from, origin = input.at, input.origin
+      local element = field.packet.transparent and node
+        or add(node, { element = field.packet.name, from = from })
+      local fault = attempt(function()
+        read_packet(field.packet, args, input, element)
+        if input.at == from then input:fail("an element took no input") end
+      end)
+      if fault and not (field.lazy and whole) then error(fault, 0) end
+      if fault then give_up(input, element, fault) end
+      if element ~= node then element.to = input.at end
+      input.origin, len = origin, len + 1
+    end
+  end)
+  return len
+end
+
+function kinds.classify(field, input, env, parent)
+  group(field, input, env, parent, function(node)
+    for _, arm in ipairs(field.arms) do
+      if eval(arm.when, input, env) ~= 0 then
+        node.value = arm.name
+        return read_scope(arm.scope, input, env, node)
+      end
+    end
+    input:fail("no arm matches")
+  end)
+end
+
+function kinds.optional(field, input, env, parent)
+  if eval(field.when, input, env) == 0 then return 0 end
+  read_scope(field.scope, input, env, parent)
+  return 1
+end
+
+-- The node of the packet at offset `from` of `data`, and the kind of fault that ended it, if any.
+return function(packet, args, data, from)
+  local input = { data = data, at = from, stop = #data, origin = from, shown = from }
+  setmetatable(input, Input).site = packet.name
+  local root = { from = from }
+  local fault = attempt(function() read_packet(packet, args, input, root) end)
+  if fault then give_up(input, root, fault) end
+  root.to = input.at
+  return root, fault and fault.fault
+end
