@@ -1,1 +1,18 @@
 //! Cutting a byte stream into the packets of a spec.
+//!
+//! [`Framer`] finds where each packet ends, and does no I/O. With the feature `tokio`, `Codec`
+//! puts it under `tokio_util`'s `Framed`.
+
+mod framer;
+mod scan;
+#[cfg(feature = "tokio")]
+mod tokio;
+
+pub use framer::{DEFAULT_LIMIT, FrameError, Framer};
+
+#[cfg(feature = "tokio")]
+pub use self::tokio::{Codec, CodecError, Frame};
+
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../../../docs/streams.md")]
+struct Guide;
