@@ -26,7 +26,7 @@ mpl! {
             18 => AddressMaskReply,
         };
         /// The reason, within the type.
-        code: byte brief;
+        code: byte default(0) brief;
         /// The checksum.
         checksum: uint16 checksum(internet, ..);
         classify (kind) {

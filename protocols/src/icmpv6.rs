@@ -27,7 +27,7 @@ mpl! {
             143 => ListenerReportV2,
         };
         /// The reason, within the type.
-        code: byte brief;
+        code: byte default(0) brief;
         /// The checksum.
         checksum: uint16 checksum(internet, .., pseudo(58));
         classify (kind) {

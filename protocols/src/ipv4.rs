@@ -28,7 +28,7 @@ mpl! {
         /// Whether this is a fragment but the last.
         more_fragments: bit[1] brief;
         /// Where the fragment belongs, in units of 8 bytes.
-        fragment_offset: bit[13] brief;
+        fragment_offset: bit[13] default(0) brief;
         /// The time to live.
         ttl: byte default(64) brief;
         /// What the payload is.

@@ -100,7 +100,7 @@ fn rewrite_transport(
             }
             // A quote may stop after the ports and the sequence number.
             Err(error) if change.quoted && error.needed().is_some() => {
-                set_port!(TcpQuoteEditor::parse(bytes)?)
+                set_port!(TcpQuoteEditor::parse(bytes)?);
             }
             Err(error) => return Err(error),
         },

@@ -12,7 +12,7 @@ mpl! {
         /// The sequence number.
         seq: uint32 brief;
         /// The acknowledgment number, if `ack` is set.
-        ack_number: uint32 brief;
+        ack_number: uint32 default(0) brief;
         /// The size of the header, in 32-bit words.
         data_offset: bit[4] min(5);
         /// Zero.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use melange_protocols::layers::{Layer, Layers};
 use mpl_runtime::Error;
-use mpl_runtime::reflect::{Arm, Field, Group, Kind, Role, Value, Visitor, walk};
+use mpl_runtime::reflect::{Arm, Expr, Field, Group, Kind, Role, Value, Visitor, walk};
 
 use super::Text;
 use crate::capture::Frame;
@@ -83,7 +83,8 @@ impl<'t> Line<'t> {
 
     fn shown(&mut self, field: &'static Field, value: &Value<'_>) {
         match value {
-            Value::Bool(false) | Value::Bytes([]) => self.text,
+            Value::Bool(false) | Value::Bytes([]) => return,
+            Value::Unsigned(0) if matches!(field.default, Some(Expr::Number(0))) => return,
             Value::Bool(true) => self.word().put(field.name()),
             Value::Bytes(bytes)
                 if bytes.len() > SHORT_BYTES
@@ -161,7 +162,11 @@ impl Visitor for Line<'_> {
             self.arrays = self.arrays.wrapping_sub(1);
             match self.empty_from.take() {
                 Some(len) => self.text.bytes.truncate(len),
-                None => _ = self.text.put("]"),
+                None => {
+                    // An element that is cut short may have shown nothing.
+                    self.text.bytes.pop_if(|last| *last == b',');
+                    self.text.put("]");
+                }
             }
         }
         (self.open, self.sole) = (self.open >> 2, false);

@@ -77,7 +77,7 @@ impl<'a> Custom<'a> for Prefix {
     }
 
     fn generate(entropy: &mut dyn Entropy, writer: &mut Writer<'_>, (is_ipv6,): (bool,)) {
-        writer.put_bytes(&[entropy.byte() % if is_ipv6 { 129 } else { 33 }]);
+        writer.put_bytes(&[if is_ipv6 { entropy.byte() % 129 } else { entropy.byte() % 33 }]);
         writer.put_bytes(&[(); 16].map(|()| entropy.byte()));
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 pub enum Table {
     /// The link types of capture files.
     Link,
-    /// EtherTypes.
+    /// What Ethernet frames carry.
     EtherType,
     /// IP's protocols.
     Ip,
@@ -102,7 +102,7 @@ protocols! {
     Gre "gre" gre::Gre<'_>, in [Ip 47], carries "payload" by "protocol" EtherType;
     Vxlan "vxlan" vxlan::Vxlan<'_>, in [UdpPort 4789], carries "payload";
     Dhcp "dhcp" dhcp::Dhcp<'_>, in [UdpPort 67, UdpPort 68];
-    Dns "dns" dns::Message<'_>, in [UdpPort 53, UdpPort 5353];
+    Dns "dns" dns::Message<'_>, in [UdpPort 53, UdpPort 5353, UdpPort 5355];
     DnsTcp "dns_tcp" dns::Framed<'_>, in [TcpPort 53], carries "payload";
     Bgp "bgp" bgp::Bgp<'_>, in [TcpPort 179];
     NineP "9p" ninep::NineP<'_>, in [TcpPort 564];
