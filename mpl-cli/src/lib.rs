@@ -11,11 +11,12 @@
 //! ```
 //!
 //! [`capture`] reads and writes the frames of a file. [`dump`] shows them, and [`build`] makes
-//! them again from the JSON form, whose keys are in `json`.
+//! them again from the JSON form, whose keys are in `json`. [`export`] gives the protocols to other readers.
 
 pub mod build;
 pub mod capture;
 pub mod dump;
+pub mod export;
 mod json;
 
 use melange_protocols::layers::Protocol;

@@ -10,7 +10,8 @@ use clap::{Args, Parser};
 use melange_protocols::layers::{Protocol, Table};
 use mpl_cli::capture::{Capture, CaptureWriter, Container};
 use mpl_cli::dump::{Dump, Style};
-use mpl_cli::protocol_named;
+use mpl_cli::{export, protocol_named};
+use mpl_runtime::export::describe;
 use mpl_runtime::owned::Detail;
 
 /// Reads, builds and describes packets, from the specs of melange-protocols.
@@ -28,6 +29,22 @@ Examples:
 enum Command {
     Dump(DumpArgs),
     Build(BuildArgs),
+    /// Print a protocol's bit diagram and its fields, or list the protocols
+    #[command(after_help = "Examples:\n  mpl describe\n  mpl describe tcp")]
+    Describe {
+        /// The protocol, as dumps name it
+        #[arg(value_parser = protocol_named)]
+        protocol: Option<Protocol>,
+    },
+    /// Print a Wireshark dissector in Lua, which takes over the protocol's usual numbers
+    #[command(
+        after_help = "Example:\n  mpl wireshark dns > dns.lua\n  tshark -X lua_script:dns.lua -r in.pcap -Y mpl_dns -V"
+    )]
+    Wireshark {
+        /// The protocol, as dumps name it
+        #[arg(value_parser = protocol_named)]
+        protocol: Protocol,
+    },
 }
 
 /// Show the frames of a pcap or pcapng capture
@@ -78,6 +95,9 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Dump(args) => dump(&args),
         Command::Build(args) => build(&args),
+        Command::Describe { protocol: None } => print(export::catalogue()),
+        Command::Describe { protocol: Some(protocol) } => print(describe(protocol.descriptor())),
+        Command::Wireshark { protocol } => print(export::wireshark(protocol)),
     };
     let closed = |cause: &(dyn std::error::Error + 'static)| {
         cause
@@ -100,6 +120,10 @@ fn report(message: impl std::fmt::Display) {
     let message: String = message.to_string().chars().map(escape).collect();
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "mpl: {message}");
+}
+
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    write!(io::stdout().lock(), "{text}").context("cannot write the output")
 }
 
 fn port(text: &str) -> Result<Ports> {

@@ -11,8 +11,10 @@
 mod specs;
 
 use std::fs;
+use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use mpl_cli::capture::Capture;
 use mpl_cli::dump::{Dump, Style};
@@ -80,4 +82,52 @@ impl Drop for Peer {
         // It may have ended by itself.
         let _ = (self.0.kill(), self.0.wait());
     }
+}
+
+/// Runs `test` on a thread in a new network namespace, which has only loopback. The processes
+/// that it starts are in that namespace too. It needs root.
+pub fn in_namespace(test: impl FnOnce() + Send) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNET).unwrap();
+            output(Command::new("ip").args(["link", "set", "lo", "up"]));
+            test();
+        });
+    });
+}
+
+/// What `attempt` gives, once it gives something. It is tried for 20 seconds.
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    for _ in 0..1000 {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    panic!("it did not happen in time");
+}
+
+/// A port of loopback that nothing listens on.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Connects to a server on loopback that is still starting.
+pub fn connect(port: u16) -> TcpStream {
+    let stream = eventually(|| TcpStream::connect(("127.0.0.1", port)).ok());
+    stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    stream
+}
+
+/// An example's program, which `cargo test --workspace` has built.
+pub fn example(name: &str) -> PathBuf {
+    let path =
+        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
+    assert!(
+        path.exists(),
+        "{} is missing: run `cargo build --workspace --examples`",
+        path.display()
+    );
+    path
 }

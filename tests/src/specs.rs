@@ -8,7 +8,7 @@ macro_rules! with_specs {
             arp: Arp;
             bgp: Route Attribute Routes Segment Bgp Parameter ExtendedParameter Capability;
             dhcp: Dhcp DhcpOption;
-            dns: Edns EdnsOption Message Question Framed Record OpaqueRecord TypeWindow AplPrefix
+            dns: Edns EdnsOption Dns Question DnsTcp Record OpaqueRecord TypeWindow AplPrefix
                 SvcParam;
             ethernet: Ethernet Ieee8023 Vlan Llc Snap;
             gre: Gre;
@@ -22,7 +22,7 @@ macro_rules! with_specs {
             ninep: NineP Qid Stat Time DirectoryEntry;
             pcap: PcapFile PcapRecord;
             pcapng: Block BlockOption TimeResolution TimeOffset;
-            ssh: Message Extension Prompt BoundPort TerminalMode Identification BinaryPacket;
+            ssh: Ssh Extension Prompt BoundPort TerminalMode SshId SshPacket;
             tcp: Tcp TcpOption SackBlock TcpQuote;
             udp: Udp;
             vxlan: Vxlan;

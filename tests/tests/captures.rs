@@ -1,5 +1,6 @@
 //! The public captures obey the laws, and survive a dump and a build.
 
+#![cfg(test)]
 #![cfg(feature = "peers")]
 
 use std::fs;

@@ -1,5 +1,7 @@
 //! Every spec of the library obeys the three laws.
 
+#![cfg(test)]
+
 use std::fs;
 use std::path::Path;
 

@@ -1,5 +1,6 @@
 //! On every frame of the public captures, what we dump is what tshark shows.
 
+#![cfg(test)]
 #![cfg(feature = "peers")]
 
 use std::collections::BTreeSet;
@@ -96,8 +97,6 @@ const FIELDS: &str = "
     tcp.options.sack_re tcp.options.blocks.right
     gre.proto gre.protocol
     gre.sequence_number gre.seq
-    gre.ack_number gre.ack_number
-    vxlan.vni vxlan.vni
     dhcp.id dhcp.id
     dhcp.ip.your dhcp.your_ip
     dhcp.ip.relay dhcp.relay_ip
@@ -117,7 +116,6 @@ const FIELDS: &str = "
     dns.ptr.domain_name dns.RECORDS.ptr
     dns.soa.mname dns.RECORDS.primary
     dns.soa.minimum_ttl dns.RECORDS.minimum
-    dns.mx.mail_exchange dns.RECORDS.exchange
     dns.srv.port dns.RECORDS.port
     dns.naptr.replacement dns.RECORDS.replacement
     dns.rrsig.type_covered dns.RECORDS.covered

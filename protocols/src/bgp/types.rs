@@ -29,6 +29,20 @@ impl Default for Prefix {
 
 impl<'a> Custom<'a> for Prefix {
     type Args = (bool,);
+    const LUA: Option<&'static str> = Some(
+        "function(input, is_ipv6)
+            local length, size = input:byte(), is_ipv6 == 1 and 16 or 4
+            if length > size * 8 then input:fail('a prefix is longer than its address') end
+            local address = ByteArray.new(input:take(math.ceil(length / 8)), true)
+            address:set_size(size)
+            local parts = {}
+            for at = 0, size - 1, size == 4 and 1 or 2 do
+                local high = address:get_index(at)
+                parts[#parts + 1] = size == 4 and high or ('%x'):format(high * 256 + address:get_index(at + 1))
+            end
+            return table.concat(parts, size == 4 and '.' or ':') .. '/' .. length
+        end",
+    );
 
     fn read(reader: &mut Reader<'a>, (is_ipv6,): (bool,)) -> Result<Self, ErrorKind> {
         fn octets<const N: usize>(reader: &mut Reader<'_>, bits: u8) -> Result<[u8; N], ErrorKind> {
@@ -94,6 +108,9 @@ pub struct AttributeLength(pub u16);
 
 impl<'a> Custom<'a> for AttributeLength {
     type Args = (bool,);
+    const LUA: Option<&'static str> = Some(
+        "function(input, extended) return (extended == 1 and input:byte() * 256 or 0) + input:byte() end",
+    );
 
     fn read(reader: &mut Reader<'a>, (extended,): (bool,)) -> Result<Self, ErrorKind> {
         Ok(Self(if extended {

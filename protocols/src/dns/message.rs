@@ -7,7 +7,7 @@ use super::{Class, Compression, Name, Opcode, Rcode, Record, Type};
 mpl! {
     /// A query or a response. In an update (RFC 2136) the sections are the zone, the
     /// prerequisites, the changes and additional data.
-    pub packet Message context(Compression) {
+    pub packet Dns context(Compression) {
         /// What a response repeats from its query.
         id: uint16 brief;
         /// Whether this is a response.
@@ -58,8 +58,8 @@ mpl! {
         class: uint16 as Class default(1);
     }
 
-    /// A [`Message`] on a stream (RFC 1035 section 4.2.2).
-    pub packet Framed {
+    /// A [`Dns`] on a stream (RFC 1035 section 4.2.2).
+    pub packet DnsTcp {
         /// The size of the message.
         length: uint16;
         /// The message.

@@ -1,14 +1,14 @@
 //! The domain name system's messages (RFC 1035), with EDNS (RFC 6891).
 //!
 //! ```
-//! use melange_protocols::dns::{Message, MessageBuilder, NameBuf, QuestionBuilder, Type};
+//! use melange_protocols::dns::{Dns, DnsBuilder, NameBuf, QuestionBuilder, Type};
 //! use mpl_runtime::Build;
 //!
 //! let name: NameBuf = "www.example.org".parse()?;
 //! let question = QuestionBuilder { name: name.as_name(), rtype: Type::AAAA, ..Default::default() };
-//! let query = MessageBuilder { id: 7, questions: &[question], ..Default::default() }.to_bytes()?;
+//! let query = DnsBuilder { id: 7, questions: &[question], ..Default::default() }.to_bytes()?;
 //!
-//! let asked = Message::parse(&query)?.questions().next().ok_or("no question")?;
+//! let asked = Dns::parse(&query)?.questions().next().ok_or("no question")?;
 //! assert_eq!(asked.name().to_string(), "www.example.org.");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -156,6 +156,7 @@ fn follow(mut earlier: &[u8], mut at: usize, mut size: usize) -> Result<(), Erro
 impl<'a> Custom<'a> for Name<'a> {
     type Args = (bool,);
     const CANONICAL: bool = false;
+    const LUA: Option<&'static str> = Some(include_str!("name.lua"));
 
     #[inline(always)]
     fn read(reader: &mut Reader<'a>, _: (bool,)) -> Result<Self, ErrorKind> {

@@ -2,7 +2,7 @@
 
 use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Writer};
 
-use super::{Compression, MessageBuilder, MessageOverrides};
+use super::{Compression, DnsBuilder, DnsOverrides};
 
 /// A part of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub enum Section {
     Additional,
 }
 
-/// Writes a [`Message`](super::Message) whose records are not known ahead.
+/// Writes a [`Dns`](super::Dns) whose records are not known ahead.
 ///
 /// ```
 /// # use melange_protocols::dns::*;
@@ -28,8 +28,8 @@ pub enum Section {
 /// let (mut buffer, mut names) = ([0; 512], Compression::default());
 /// let mut writer = MessageWriter::new(&mut buffer, &mut names)?;
 /// let truncated = (0..100).any(|_| writer.push(Section::Answer, &record).is_err());
-/// let bytes = writer.finish(MessageBuilder { response: true, truncated, ..Default::default() })?;
-/// assert_eq!(Message::parse_exact(bytes)?.answers().len(), 30);
+/// let bytes = writer.finish(DnsBuilder { response: true, truncated, ..Default::default() })?;
+/// assert_eq!(Dns::parse_exact(bytes)?.answers().len(), 30);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]
@@ -45,7 +45,7 @@ impl<'w> MessageWriter<'w> {
         let mut writer = Writer::new(buffer);
         names.rewind(0);
         writer.set_context(names);
-        writer.put(&MessageBuilder::default())?;
+        writer.put(&DnsBuilder::default())?;
         Ok(Self { writer, counts: [0; 4] })
     }
 
@@ -91,10 +91,10 @@ impl<'w> MessageWriter<'w> {
 
     /// Ends the message, with the identifier and the flags of `header`.
     #[inline]
-    pub fn finish(self, header: MessageBuilder<'_>) -> Result<&'w mut [u8], BuildError> {
+    pub fn finish(self, header: DnsBuilder<'_>) -> Result<&'w mut [u8], BuildError> {
         let [question_count, answer_count, authority_count, additional_count] =
             self.counts.map(Some);
-        let overrides = MessageOverrides {
+        let overrides = DnsOverrides {
             question_count,
             answer_count,
             authority_count,
@@ -103,7 +103,7 @@ impl<'w> MessageWriter<'w> {
         };
         let (questions, answers, authorities, additionals) = (&(), &(), &(), &());
         let message = self.writer.finish()?;
-        MessageBuilder { questions, answers, authorities, additionals, overrides, ..header }
+        DnsBuilder { questions, answers, authorities, additionals, overrides, ..header }
             .build(message)?;
         Ok(message)
     }

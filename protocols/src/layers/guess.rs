@@ -11,9 +11,9 @@ pub(super) fn message(stream: Protocol, bytes: &[u8]) -> Option<(Protocol, usize
     let size = match stream {
         Protocol::DnsTcp => {
             let framed =
-                dns::FramedHeader::parse(bytes).ok().filter(|framed| framed.length() >= 12)?;
+                dns::DnsTcpHeader::parse(bytes).ok().filter(|framed| framed.length() >= 12)?;
             let size = framed.as_bytes().len().saturating_add(framed.cut_off());
-            let malformed = dns::Message::parse(framed.payload())
+            let malformed = dns::Dns::parse(framed.payload())
                 .is_err_and(|error| matches!(error.kind(), ErrorKind::Malformed(_)));
             (size == bytes.len() || !malformed).then_some(size)?
         }
@@ -38,7 +38,7 @@ mpl! {
 }
 
 fn ssh_message(bytes: &[u8]) -> Option<(Protocol, usize)> {
-    if let Ok(line) = ssh::Identification::parse(bytes) {
+    if let Ok(line) = ssh::SshId::parse(bytes) {
         return Some((Protocol::SshId, line.as_bytes().len()));
     }
     let start = SshStart::parse(bytes).ok()?;
@@ -54,7 +54,7 @@ pub(super) fn args(protocol: Protocol, bytes: &[u8]) -> &'static [i128] {
         Protocol::Bgp => first_valid::<bgp::Bgp<'_>>(&[[1, 0], [0, 0], [1, 1], [0, 1]], bytes),
         // Only group exchange has messages from 32 to 34. An mpint is also a valid string.
         Protocol::Ssh if matches!(bytes, [32..=34, ..]) => &[2, 0],
-        Protocol::Ssh => first_valid::<ssh::Message<'_>>(&[[0, 0], [2, 0]], bytes),
+        Protocol::Ssh => first_valid::<ssh::Ssh<'_>>(&[[0, 0], [2, 0]], bytes),
         _ => &[],
     }
 }

@@ -152,10 +152,10 @@ impl<'a> Layers<'a> {
                 Some(layer.holding(Protocol::Ethernet, vxlan::Vxlan::parse(bytes).ok()?.payload()))
             }
             Protocol::DnsTcp => {
-                Some(layer.holding(Protocol::Dns, dns::FramedHeader::parse(bytes).ok()?.payload()))
+                Some(layer.holding(Protocol::Dns, dns::DnsTcpHeader::parse(bytes).ok()?.payload()))
             }
             Protocol::SshPacket => {
-                Some(layer.holding(Protocol::Ssh, ssh::BinaryPacket::parse(bytes).ok()?.payload()))
+                Some(layer.holding(Protocol::Ssh, ssh::SshPacket::parse(bytes).ok()?.payload()))
             }
             _ => layer.under_ip(),
         }

@@ -102,13 +102,13 @@ protocols! {
     Gre "gre" gre::Gre<'_>, in [Ip 47], carries "payload" by "protocol" EtherType;
     Vxlan "vxlan" vxlan::Vxlan<'_>, in [UdpPort 4789], carries "payload";
     Dhcp "dhcp" dhcp::Dhcp<'_>, in [UdpPort 67, UdpPort 68];
-    Dns "dns" dns::Message<'_>, in [UdpPort 53, UdpPort 5353, UdpPort 5355];
-    DnsTcp "dns_tcp" dns::Framed<'_>, in [TcpPort 53], carries "payload";
+    Dns "dns" dns::Dns<'_>, in [UdpPort 53, UdpPort 5353, UdpPort 5355];
+    DnsTcp "dns_tcp" dns::DnsTcp<'_>, in [TcpPort 53], carries "payload";
     Bgp "bgp" bgp::Bgp<'_>, in [TcpPort 179];
     NineP "9p" ninep::NineP<'_>, in [TcpPort 564];
-    SshId "ssh_id" ssh::Identification<'_>;
-    SshPacket "ssh_packet" ssh::BinaryPacket<'_>, in [TcpPort 22], carries "payload";
-    Ssh "ssh" ssh::Message<'_>;
+    SshId "ssh_id" ssh::SshId<'_>;
+    SshPacket "ssh_packet" ssh::SshPacket<'_>, in [TcpPort 22], carries "payload";
+    Ssh "ssh" ssh::Ssh<'_>;
 }
 
 impl Protocol {

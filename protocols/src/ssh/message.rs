@@ -44,7 +44,7 @@ mpl! {
     type mpint = custom Mpint<'_>;
 
     /// The payload of a binary packet. In each channel message, `channel` is the recipient's number.
-    pub packet Message(kex: u8 as KexMethod, auth: u8 as AuthMethod) {
+    pub packet Ssh(kex: u8 as KexMethod, auth: u8 as AuthMethod) {
         /// The message's number.
         number: byte;
         classify (number) {

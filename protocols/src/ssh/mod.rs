@@ -1,13 +1,13 @@
 //! SSH's packets and messages (RFC 4251 to 4254 and 4256, with RFC 4419, 5656 and 8308).
 //!
 //! ```
-//! use melange_protocols::ssh::{AuthMethod, KexMethod, Message, MessageBody, MessageBodyBuilder};
+//! use melange_protocols::ssh::{AuthMethod, KexMethod, Ssh, SshBody, SshBodyBuilder};
 //! use mpl_runtime::Build;
 //!
 //! let (kex, auth) = (KexMethod::ECDH, AuthMethod::PUBLIC_KEY);
-//! let bytes = MessageBodyBuilder::ChannelData { channel: 3, data: b"ls\n" }.with(kex, auth).to_bytes()?;
-//! let message = Message::parse_exact(&bytes, kex, auth)?;
-//! assert!(matches!(message.body(), MessageBody::ChannelData { channel: 3, data: b"ls\n" }));
+//! let bytes = SshBodyBuilder::ChannelData { channel: 3, data: b"ls\n" }.with(kex, auth).to_bytes()?;
+//! let message = Ssh::parse_exact(&bytes, kex, auth)?;
+//! assert!(matches!(message.body(), SshBody::ChannelData { channel: 3, data: b"ls\n" }));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -20,7 +20,7 @@ pub use types::{Mpint, NameList};
 
 mpl! {
     /// The line that each side starts with (RFC 4253 section 4.2).
-    pub packet Identification {
+    pub packet SshId {
         /// What marks the line.
         magic: string[4] const("SSH-");
         /// The protocol's version.
@@ -30,12 +30,12 @@ mpl! {
     }
 
     /// A binary packet, decrypted and without its MAC (RFC 4253 section 6).
-    pub packet BinaryPacket {
+    pub packet SshPacket {
         /// The size of all that follows, up to OpenSSH's limit.
         length: uint32 max(262_144);
         /// The size of the padding.
         padding_length: byte min(4);
-        /// A [`Message`].
+        /// A [`Ssh`].
         payload: byte[length - padding_length - 1] min(1);
         /// Random bytes that fill the cipher's last block.
         padding: byte[padding_length];

@@ -11,6 +11,12 @@ mpl! {
     }
 }
 
+macro_rules! lua_blob {
+    () => {
+        "input:take((Struct.unpack('>I4', input:take(4))))"
+    };
+}
+
 fn read_blob<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], ErrorKind> {
     let blob = <Blob<'_> as mpl_runtime::Packet>::read(reader, ());
     blob.map(|blob| blob.content()).map_err(|error| error.kind())
@@ -55,6 +61,11 @@ impl<'a> Mpint<'a> {
 impl<'a> Custom<'a> for Mpint<'a> {
     type Args = ();
     const MIN_SIZE: usize = 4;
+    const LUA: Option<&'static str> = Some(concat!(
+        "function(input) return (",
+        lua_blob!(),
+        ":gsub('.', function(c) return ('%02x'):format(c:byte()) end)) end"
+    ));
 
     fn read(reader: &mut Reader<'a>, (): ()) -> Result<Self, ErrorKind> {
         match read_blob(reader)? {
@@ -128,6 +139,7 @@ impl<'a> NameList<'a> {
 impl<'a> Custom<'a> for NameList<'a> {
     type Args = ();
     const MIN_SIZE: usize = 4;
+    const LUA: Option<&'static str> = Some(concat!("function(input) return ", lua_blob!(), " end"));
 
     fn read(reader: &mut Reader<'a>, (): ()) -> Result<Self, ErrorKind> {
         let text = str::from_utf8(read_blob(reader)?).ok();
