@@ -1,0 +1,312 @@
+//! The bytes of each kind of field.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::vec::Vec;
+
+use super::packet::{Encoder, Late, packet};
+use super::{Result, wrong};
+use crate::owned::{Data, Record, leaf};
+use crate::reflect::{
+    Arm, CustomType, Descriptor, Expr, Extent, Field, Integer, Kind, Pseudo, Role, Scope,
+};
+use crate::{PseudoHeader, Writer, support};
+
+impl Encoder<'_, '_> {
+    /// Writes one field, and returns its value or its count.
+    pub(super) fn field(
+        &mut self,
+        field: &'static Field,
+        scope: &Scope,
+        late: &mut Vec<(&'static Field, Late)>,
+        writer: &mut Writer<'_>,
+    ) -> Result<Option<i128>> {
+        let count = match &field.kind {
+            Kind::Label => 0,
+            Kind::Integer(integer) => return self.integer(field, integer, late, writer),
+            Kind::Custom { custom, args } => {
+                return self.custom(field, custom, &self.args(field, args, writer)?, late, writer);
+            }
+            Kind::Bytes { .. } => self.bytes(field, scope, writer)?,
+            Kind::Padding { align } => {
+                match self.take(field.name()) {
+                    Some(data) => {
+                        writer.put_bytes(&data.to_bytes().map_err(|cause| wrong(field, cause))?);
+                    }
+                    None => support::pad(writer, self.start, *align, None),
+                }
+                self.tail.end = writer.checkpoint();
+                0
+            }
+            Kind::Packet { descriptor, args, .. } => {
+                let (data, args) = (self.take(field.name()), self.args(field, args, writer)?);
+                self.nested(
+                    field,
+                    data.unwrap_or(&Record::default().into()),
+                    descriptor,
+                    &args,
+                    true,
+                    writer,
+                )?;
+                0
+            }
+            Kind::Array { element, args, extent, .. } => {
+                let args = self.args(field, args, writer)?;
+                let elements = match self.take(field.name()) {
+                    None => &[][..],
+                    Some(Data::List(elements)) => elements,
+                    Some(other) => {
+                        return Err(wrong(
+                            field,
+                            format_args!("expected a list, found {}", other.describe()),
+                        ));
+                    }
+                };
+                for (left, data) in (0..elements.len()).rev().zip(elements) {
+                    self.nested(field, data, element, &args, left == 0, writer)?;
+                }
+                self.close(field, extent, writer);
+                elements.len()
+            }
+            Kind::Classify { arms, .. } => {
+                let arm = self.arm(field, arms, writer)?;
+                self.take(field.name());
+                self.scope(&arm.scope, writer)?;
+                0
+            }
+            Kind::Optional { when, scope } => {
+                let given = scope.fields.iter().any(|field| self.peek(field.name()).is_some());
+                let present = given || self.eval(when, writer).is_some_and(|holds| holds != 0);
+                if present {
+                    self.scope(scope, writer)?;
+                }
+                present.into()
+            }
+        };
+        Ok(Some(count as i128))
+    }
+
+    fn args(&self, field: &Field, args: &[Expr], writer: &Writer<'_>) -> Result<Vec<i128>> {
+        args.iter()
+            .map(|arg| {
+                self.eval(arg, writer)
+                    .ok_or_else(|| wrong(field, "depends on a field that must be given"))
+            })
+            .collect()
+    }
+
+    fn integer(
+        &mut self,
+        field: &'static Field,
+        integer: &'static Integer,
+        late: &mut Vec<(&'static Field, Late)>,
+        writer: &mut Writer<'_>,
+    ) -> Result<Option<i128>> {
+        let given = self.given_number(field)?;
+        self.take(field.name());
+        // A group's bytes are reserved by its first field, so the cursor is at its end.
+        if integer.first_bit == 0 {
+            (0..integer.group).for_each(|_| writer.put_bytes(&[0]));
+        }
+        let at = writer.position().wrapping_sub(integer.group);
+        match (given, integer.checksum) {
+            (Some(value), _) => {
+                integer.write(
+                    writer.room(at),
+                    self.env.order(integer.order),
+                    value.cast_unsigned(),
+                );
+            }
+            (None, Some(rule)) => self.checksums.push((field, integer, rule, at)),
+            (None, None) => late.push((field, Late::Integer(integer, at))),
+        }
+        self.tail.end = writer.checkpoint();
+        Ok(self.known(field))
+    }
+
+    fn custom(
+        &mut self,
+        field: &'static Field,
+        custom: &CustomType,
+        args: &[i128],
+        late: &mut Vec<(&'static Field, Late)>,
+        writer: &mut Writer<'_>,
+    ) -> Result<Option<i128>> {
+        let data = self.take(field.name());
+        let wire = self
+            .take(&format!("{}{}", field.name(), Record::WIRE))
+            .map(Data::to_bytes)
+            .transpose()
+            .map_err(|cause| wrong(field, cause))?;
+        let to_derive = data.is_none() && field.role != Role::Given;
+        let mut known = self.known(field);
+        if let Some(number) = wire
+            .filter(|_| !to_derive)
+            .and_then(|wire| leaf::write_wire(custom, &wire, data, args, writer))
+        {
+            known = Some(number.into());
+        } else {
+            if known.is_none() && to_derive {
+                late.push((field, Late::Guess(self.guesses.len())));
+                self.guesses.push(0);
+            }
+            let guess = self
+                .guesses
+                .len()
+                .checked_sub(1)
+                .and_then(|index| self.tried.get(index))
+                .copied()
+                .unwrap_or(0);
+            let number = custom.write_number.map(|_| Data::from(known.unwrap_or(guess.into())));
+            let data = data.or(number.as_ref()).ok_or_else(|| wrong(field, "must be given"))?;
+            leaf::write_custom(custom, data, args, writer).map_err(|cause| wrong(field, cause))?;
+        }
+        self.tail.end = writer.checkpoint();
+        Ok(known)
+    }
+
+    fn bytes(
+        &mut self,
+        field: &'static Field,
+        scope: &Scope,
+        writer: &mut Writer<'_>,
+    ) -> Result<usize> {
+        let Kind::Bytes { extent, format, pseudo, payload } = &field.kind else { return Ok(0) };
+        let start = writer.position();
+        if let Some(carried) = self.carried.take_if(|carried| carried.field == field.name()) {
+            let outer = writer.pseudo_header();
+            writer.set_pseudo_header(
+                pseudo.map_or(outer, |pseudo| self.pseudo_header(pseudo, writer)),
+            );
+            (carried.write)(writer)?;
+            writer.set_pseudo_header(outer);
+        } else {
+            let size = if let Extent::Size(Expr::Number(size)) = extent {
+                usize::try_from(*size).ok()
+            } else {
+                None
+            };
+            let bytes =
+                match (self.take(field.name()), self.foreseen(field, scope).or(field.default)) {
+                    (Some(data), _) => {
+                        leaf::bytes(data, *format).map_err(|cause| wrong(field, cause))?
+                    }
+                    (None, Some(Expr::Bytes(bytes))) => Cow::from(*bytes),
+                    (None, _) => alloc::vec![0; size.unwrap_or(0)].into(),
+                };
+            if let Some(size) =
+                size.filter(|size| *size != bytes.len() && !(*payload && self.is_spent()))
+            {
+                return Err(wrong(
+                    field,
+                    format_args!("has {} bytes, and must have {size}", bytes.len()),
+                ));
+            }
+            writer.put_bytes(&bytes);
+        }
+        let content = writer.position().wrapping_sub(start);
+        self.tail.end = writer.checkpoint();
+        self.close(field, extent, writer);
+        if matches!(extent, Extent::Sentinel(_)) {
+            self.tail.end = writer.checkpoint();
+            return Ok(content);
+        }
+        Ok(writer.position().wrapping_sub(start))
+    }
+
+    /// Writes the padding or the sentinel that ends `field`.
+    fn close(&self, field: &Field, extent: &Extent, writer: &mut Writer<'_>) {
+        if let Some(align) = field.pad_to {
+            support::pad(writer, self.start, align, None);
+        }
+        if let Extent::Sentinel(sentinel) = extent {
+            writer.put_bytes(sentinel);
+        }
+    }
+
+    fn pseudo_header(&self, pseudo: &Pseudo, writer: &Writer<'_>) -> Option<PseudoHeader> {
+        let header = writer.since(self.start)?;
+        let address =
+            |slot| Some(self.env.get(slot)).and_then(|slot| header.get(slot.start..slot.end));
+        let addresses = match pseudo.addresses {
+            Some((src, dst)) => PseudoHeader::from_octets(address(src)?, address(dst)?),
+            None => writer.pseudo_header(),
+        };
+        Some(addresses?.routed_to(pseudo.route.and_then(|route| route(header))))
+    }
+
+    /// The bytes that the arm named in the record gives to the tag `field`.
+    fn foreseen(&self, field: &Field, scope: &Scope) -> Option<&'static Expr> {
+        let named = scope.fields.iter().filter_map(|classify| {
+            match (&classify.kind, self.peek(classify.name())) {
+                (Kind::Classify { arms, .. }, Some(Data::Text(name))) => {
+                    arms.iter().find(|arm| arm.name.eq_ignore_ascii_case(name))
+                }
+                _ => None,
+            }
+        });
+        named
+            .flat_map(|arm| arm.scope.derives)
+            .find(|derive| Some(derive.slot) == field.slot)
+            .map(|derive| &derive.value)
+    }
+
+    /// The arm that the record names, or else the one that its values choose.
+    fn arm(
+        &self,
+        field: &Field,
+        arms: &'static [Arm],
+        writer: &Writer<'_>,
+    ) -> Result<&'static Arm> {
+        let found = match self.peek(field.name()) {
+            Some(Data::Text(name)) => arms
+                .iter()
+                .find(|arm| arm.name == name)
+                .or(arms.iter().find(|arm| arm.name.eq_ignore_ascii_case(name))),
+            Some(_) => None,
+            None => arms
+                .iter()
+                .find(|arm| self.eval(&arm.when, writer) != Some(0))
+                .filter(|arm| self.eval(&arm.when, writer).is_some()),
+        };
+        found.ok_or_else(|| {
+            wrong(
+                field,
+                format_args!(
+                    "expected one of {}",
+                    arms.iter().map(|arm| arm.name).collect::<Vec<_>>().join(", ")
+                ),
+            )
+        })
+    }
+
+    fn nested(
+        &mut self,
+        field: &Field,
+        data: &Data,
+        descriptor: &'static Descriptor,
+        args: &[i128],
+        last: bool,
+        writer: &mut Writer<'_>,
+    ) -> Result<()> {
+        let mut wrapped = Record::default();
+        let record = match data {
+            Data::Record(record) => record,
+            _ if descriptor.transparent => {
+                wrapped.set("value", data.clone());
+                &wrapped
+            }
+            other => {
+                return Err(wrong(
+                    field,
+                    format_args!("expected an object, found {}", other.describe()),
+                ));
+            }
+        };
+        let may_stop = self.tail.may_stop;
+        self.tail.may_stop = last && self.is_spent() && wrapped.fields.is_empty();
+        packet(record, descriptor, args, None, self.tail, writer)?;
+        self.tail.may_stop = may_stop;
+        Ok(())
+    }
+}

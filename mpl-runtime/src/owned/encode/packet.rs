@@ -1,0 +1,258 @@
+//! One packet: which values the record gives, and how the others are derived and patched in.
+
+use alloc::borrow::Cow;
+use alloc::format;
+use alloc::vec::Vec;
+
+use super::{Carried, EncodeError, Result, wrong};
+use crate::checksum::Covered;
+use crate::owned::{Data, Record, leaf};
+use crate::reflect::{
+    ChecksumRule, Descriptor, Env, Expr, Field, Integer, Kind, Role, Scope, Slot,
+};
+use crate::{BuildError, BuildErrorKind, Checkpoint, Writer, support};
+
+/// How a record that has `_unparsed` ends: after its last value, and not after its last field.
+pub(super) struct Tail {
+    /// Whether the current record holds the last values.
+    pub may_stop: bool,
+    pub stopped: bool,
+    /// The end of the last value written.
+    pub end: Checkpoint,
+}
+
+pub(super) fn packet(
+    record: &Record,
+    descriptor: &'static Descriptor,
+    args: &[i128],
+    carried: Option<Carried<'_>>,
+    tail: &mut Tail,
+    writer: &mut Writer<'_>,
+) -> Result<()> {
+    if !descriptor.accepts(args) {
+        return Err(BuildError::new(&descriptor.site, BuildErrorKind::OutOfRange).into());
+    }
+    let before = writer.checkpoint();
+    let mut guesses = Vec::new();
+    for _ in 0..support::SETTLE_ROUNDS {
+        let tried = core::mem::take(&mut guesses);
+        let mut attempt = |writer: &mut Writer<'_>| {
+            Env::with(descriptor, args, |env| {
+                let unused = record.fields.iter().filter(|(key, _)| key != Record::ERROR).collect();
+                let start = writer.position();
+                Encoder {
+                    descriptor,
+                    unused,
+                    carried,
+                    env,
+                    start,
+                    tail,
+                    checksums: Vec::new(),
+                    tried: &tried,
+                    guesses: &mut guesses,
+                }
+                .run(writer)
+            })
+        };
+        let mut result = Ok(());
+        match descriptor.context {
+            Some(with_context) => {
+                with_context(&mut |context| result = writer.in_context(context, &mut attempt));
+            }
+            None => result = attempt(writer),
+        }
+        if result.is_err() || guesses == tried {
+            return result;
+        }
+        writer.rollback(before);
+        tail.stopped = false;
+    }
+    Err(BuildError::new(&descriptor.site, BuildErrorKind::Size).into())
+}
+
+/// One attempt at one packet.
+pub(super) struct Encoder<'e, 's> {
+    descriptor: &'static Descriptor,
+    unused: Vec<&'e (Cow<'static, str>, Data)>,
+    pub carried: Option<Carried<'e>>,
+    pub env: &'e mut Env<'s>,
+    pub start: usize,
+    pub tail: &'e mut Tail,
+    /// The checksums to compute, with the position of each.
+    pub checksums: Vec<(&'static Field, &'static Integer, &'static ChecksumRule, usize)>,
+    /// The values written for custom numbers that are derived later, and what they came to.
+    pub tried: &'e [u64],
+    pub guesses: &'e mut Vec<u64>,
+}
+
+/// A number that was written before it was known.
+pub(super) enum Late {
+    Integer(&'static Integer, usize),
+    Guess(usize),
+}
+
+impl<'e> Encoder<'e, '_> {
+    fn run(mut self, writer: &mut Writer<'_>) -> Result<()> {
+        let unparsed = self.take(Record::UNPARSED).map(Data::to_bytes).transpose();
+        let unparsed =
+            unparsed.map_err(|cause| EncodeError(format!("{}: {cause}", Record::UNPARSED)))?;
+        let outer_may_stop = self.tail.may_stop;
+        if unparsed.is_some() {
+            (self.tail.may_stop, self.tail.end) = (true, writer.checkpoint());
+        }
+        self.scope(&self.descriptor.scope, writer)?;
+        if let Some(key) =
+            self.unused.first().map(|(key, _)| &**key).or(self.carried.map(|carried| carried.field))
+        {
+            return Err(self.unknown(key));
+        }
+        if let Some(unparsed) = unparsed {
+            writer.rollback(self.tail.end);
+            writer.put_bytes(&unparsed);
+            *self.tail =
+                Tail { may_stop: outer_may_stop, stopped: false, end: writer.checkpoint() };
+        }
+        self.write_checksums(writer)
+    }
+
+    fn unknown(&self, key: &str) -> EncodeError {
+        let mut names = Vec::new();
+        self.descriptor.scope.each_field(&mut |field| {
+            if !names.contains(&field.name()) && !matches!(field.kind, Kind::Label) {
+                names.push(field.name());
+            }
+        });
+        let packet = self.descriptor.name();
+        EncodeError(if names.contains(&key) {
+            format!("{packet}: {key:?} is given twice, or is not a field of the arm chosen")
+        } else {
+            format!("{packet} has no field {key:?}; it has {}", names.join(", "))
+        })
+    }
+
+    pub(super) fn peek(&self, key: &str) -> Option<&'e Data> {
+        self.unused.iter().find(|(name, _)| name == key).map(|(_, data)| data)
+    }
+
+    pub(super) fn take(&mut self, key: &str) -> Option<&'e Data> {
+        let position = self.unused.iter().position(|(name, _)| name == key)?;
+        Some(&self.unused.remove(position).1)
+    }
+
+    pub(super) fn eval(&self, expr: &Expr, writer: &Writer<'_>) -> Option<i128> {
+        self.env.eval(expr, writer.since(self.start).unwrap_or_default(), None)
+    }
+
+    pub(super) fn known(&self, field: &Field) -> Option<i128> {
+        self.env.get(field.slot?).value
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.tail.may_stop && self.unused.is_empty() && self.carried.is_none()
+    }
+
+    pub(super) fn scope(&mut self, scope: &'static Scope, writer: &mut Writer<'_>) -> Result<()> {
+        for field in scope.fields {
+            let value = self.given_number(field)?;
+            self.env.set(field.slot, Slot { value, ..Slot::default() });
+        }
+        let mut late = Vec::new();
+        for (written, field) in scope.fields.iter().enumerate() {
+            self.tail.stopped |= self.is_spent();
+            if self.tail.stopped {
+                break;
+            }
+            self.derive(scope, written, writer)?;
+            let start = writer.position().wrapping_sub(self.start);
+            self.env.set(field.slot, Slot { value: self.known(field), start, end: start });
+            let value = self.field(field, scope, &mut late, writer)?;
+            self.env.set(
+                field.slot,
+                Slot { value, start, end: writer.position().wrapping_sub(self.start) },
+            );
+        }
+        if !self.tail.stopped {
+            self.derive(scope, scope.fields.len(), writer)?;
+        }
+        late.into_iter().try_for_each(|(field, late)| self.patch(field, &late, writer))
+    }
+
+    /// The value of a number that is not to be derived.
+    pub(super) fn given_number(&self, field: &Field) -> Result<Option<i128>> {
+        let default = || (field.role == Role::Given).then(|| default_number(field));
+        match (&field.kind, self.peek(field.name())) {
+            (Kind::Integer(integer), Some(data)) => {
+                leaf::integer(data, integer).map(Some).map_err(|cause| wrong(field, cause))
+            }
+            (Kind::Custom { .. }, Some(Data::Unsigned(number))) => Ok(i128::try_from(*number).ok()),
+            (Kind::Integer(_) | Kind::Custom { .. }, None) => Ok(default()),
+            _ => Ok(None),
+        }
+    }
+
+    fn derive(&mut self, scope: &Scope, written: usize, writer: &Writer<'_>) -> Result<()> {
+        for derive in scope.derives.iter().filter(|derive| derive.after == written) {
+            let slot = self.env.get(derive.slot);
+            if slot.value.is_none() {
+                let last = written.checked_sub(1).and_then(|last| scope.fields.get(last));
+                let site = last.map_or(&self.descriptor.site, |field| &field.site);
+                let value = self
+                    .eval(&derive.value, writer)
+                    .ok_or(BuildError::new(site, BuildErrorKind::Size))?;
+                self.env.set(Some(derive.slot), Slot { value: Some(value), ..slot });
+            }
+        }
+        Ok(())
+    }
+
+    fn patch(&mut self, field: &Field, late: &Late, writer: &mut Writer<'_>) -> Result<()> {
+        let value = self
+            .known(field)
+            .ok_or_else(|| wrong(field, "must be given, as it does not follow from the rest"))?;
+        let too_large = || wrong(field, format_args!("would be {value}, which does not fit"));
+        match *late {
+            Late::Integer(integer, _) if !integer.range().contains(&value) => {
+                return Err(too_large());
+            }
+            Late::Integer(integer, at) => {
+                integer.write(
+                    writer.room(at),
+                    self.env.order(integer.order),
+                    value.cast_unsigned(),
+                );
+            }
+            Late::Guess(index) => {
+                if let Some(guess) = self.guesses.get_mut(index) {
+                    *guess = value.try_into().map_err(|_| too_large())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_checksums(&mut self, writer: &mut Writer<'_>) -> Result<()> {
+        self.checksums.sort_by_key(|(_, _, rule, _)| rule.rank);
+        for &(field, integer, rule, at) in &self.checksums {
+            let pseudo = support::pseudo(writer, rule.protocol)
+                .map_err(|_| wrong(field, "must be given, as no IP layer encloses it"))?;
+            let packet = writer.since(self.start).unwrap_or_default();
+            let checksum = (rule.compute)(&Covered::new(
+                packet,
+                self.env.covered(rule, packet.len()),
+                0..0,
+                pseudo,
+            ));
+            integer.write(writer.room(at), self.env.order(integer.order), checksum.into());
+        }
+        Ok(())
+    }
+}
+
+/// What a default builder has for the number `field`.
+fn default_number(field: &Field) -> i128 {
+    match (field.default, field.bounds) {
+        (Some(Expr::Number(default)), _) => *default,
+        (_, Some(bounds)) => 0.max(bounds.min.unwrap_or(0)).min(bounds.max.unwrap_or(i128::MAX)),
+        _ => 0,
+    }
+}
