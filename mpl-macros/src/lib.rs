@@ -5,5 +5,5 @@
 /// Compiles packet specs to views, editors, builders and descriptors.
 #[proc_macro]
 pub fn mpl(spec: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    mpl_compiler::compile(spec.into()).unwrap_or_else(|errors| errors.into_compile_error()).into()
+    mpl_compiler::compile(spec.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -15,7 +15,7 @@ use syn::{Ident, Visibility};
 use crate::diagnostics::Diagnostics;
 use crate::ir::{
     Docs, Expr, Field, FieldId, Int, Kind, Linear, Order, Packet, Scope, Shape, Spec, Variant,
-    Width,
+    Width, identifier,
 };
 use crate::syntax;
 
@@ -288,6 +288,8 @@ impl Checker<'_> {
     }
 
     fn find(&mut self, name: &Ident) -> Option<FieldId> {
+        // A field written `self` is declared as `self_`.
+        let name = identifier(&name.unraw().to_string(), name.span());
         self.frame.find(&name.unraw().to_string(), &mut self.outer)
     }
 
@@ -296,7 +298,7 @@ impl Checker<'_> {
         let field = &self.frame.packet[id];
         let name = field.label();
         if self.frame.taken.contains(&name) {
-            let hint = "rename one; only the arms of one `classify` may share names";
+            let hint = "rename one; only the arms of one `classify` may share names, and an arm `Name(type)` has a field `name`";
             self.errors.report(
                 field.name.span(),
                 format!("there is already a field `{name}`"),

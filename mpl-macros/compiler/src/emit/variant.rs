@@ -31,7 +31,7 @@ pub(super) fn emit(variant: &Variant) -> TokenStream {
 
             /// The name that the spec gives this value, if it gives one.
             pub fn name(self) -> @Option<&'static str> {
-                <Self as @Typed<#raw>>::FORMAT.name_of(self.0.into())
+                <Self as @Typed<#raw>>::FORMAT.name_of(@From::from(self.0))
             }
         }
 

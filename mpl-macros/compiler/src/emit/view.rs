@@ -258,7 +258,7 @@ impl Emitter<'_> {
         let (at, stored) = (self.marks.place(Atom::Start(id), self.packet), self.get_at(id));
         let bits = self.packet[id].int().map(|int| int.width.bits);
         let docs = format!("Whether `{}` is right, or absent.", self.packet[id].label());
-        let body = self.with_args(&q!(let at = #at; at == @ABSENT || @verify::<#algorithm>(#covered, #stored.into(), #bits)));
+        let body = self.with_args(&q!(let at = #at; at == @ABSENT || @verify::<#algorithm>(#covered, @From::from(#stored), #bits)));
         q!(#[doc = #docs] #[inline] pub fn #name(&self, #param) -> bool { #body })
     }
 
@@ -271,7 +271,7 @@ impl Emitter<'_> {
                 let octets = |id| {
                     let (at, size) =
                         (self.marks.place(Atom::Start(id), self.packet), self.touched(id));
-                    q!((*@part::<#size>(self.bytes, #at)).into())
+                    q!(@From::from(*@part::<#size>(self.bytes, #at)))
                 };
                 let (family, src, dst) = (
                     if self.touched(src) == 4 { q!(V4) } else { q!(V6) },

@@ -45,6 +45,9 @@ impl MinSize {
     }
 
     fn least(parts: Vec<Self>) -> Self {
+        if parts.iter().any(|part| part.known() == Some(0)) {
+            return Self::Bytes(0);
+        }
         let known: Option<Vec<_>> = parts.iter().map(Self::known).collect();
         known.map_or(Self::Least(parts), |known| Self::Bytes(known.into_iter().min().unwrap_or(0)))
     }

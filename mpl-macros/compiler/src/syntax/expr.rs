@@ -31,7 +31,10 @@ impl Parser<'_> {
     pub(super) fn unary(&self, input: ParseStream<'_>) -> syn::Result<Expr> {
         let span = input.span();
         let kind = self.nested(span, || {
-            Ok(if input.parse::<Option<Token![!]>>()?.is_some() {
+            // An expression that `macro_rules!` passes in comes in invisible parentheses.
+            Ok(if input.cursor().group(Delimiter::None).is_some() {
+                inside(input, Delimiter::None, |input| self.expr(input))?.kind
+            } else if input.parse::<Option<Token![!]>>()?.is_some() {
                 ExprKind::Not(Box::new(self.unary(input)?))
             } else if input.parse::<Option<Token![-]>>()?.is_some() {
                 let zero = Expr { span, kind: ExprKind::Number(0) };

@@ -9,7 +9,7 @@ use syn::{Ident, LitInt, Token, token};
 
 use super::{
     Arm, Attr, Checksum, Element, Expr, Extent, IntType, Parser, Statement, Type, commas, docs,
-    eat, inside, parens,
+    eat, inside, parens, value_name,
 };
 use crate::diagnostics::mistake;
 use crate::ir::identifier;
@@ -42,7 +42,7 @@ impl Parser<'_> {
         {
             Ident::new("body", input.span())
         } else {
-            identifier(&Ident::parse_any(input)?.unraw().to_string(), input.cursor().prev_span())
+            value_name(input)?
         };
         let mut statement = Statement { docs, name, ty: Type::Broken, attrs: Vec::new() };
         let result = self.definition(input, &mut statement);
@@ -208,6 +208,7 @@ impl Parser<'_> {
         let name: Ident = input.parse().map_err(|error| {
             mistake(error.span(), "the arm has no name", "write `pattern => Name { fields }`")
         })?;
+        let name = identifier(&name.unraw().to_string(), name.span());
         let tuple = input.peek(token::Paren);
         let body = if tuple {
             let field = identifier(&name.unraw().to_string().to_snake_case(), name.span());

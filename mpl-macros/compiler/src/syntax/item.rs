@@ -8,7 +8,7 @@ use syn::{Ident, Token, token};
 use super::field::{int_type, rust_type, typed};
 use super::{
     Docs, IntType, Named, Packet, Param, Parser, Spec, Type, Variant, commas, docs, eat, inside,
-    parens,
+    parens, value_name,
 };
 use crate::diagnostics::mistake;
 
@@ -100,7 +100,7 @@ impl Parser<'_> {
 }
 
 fn param(input: ParseStream<'_>) -> syn::Result<Param> {
-    let name = input.parse()?;
+    let name = value_name(input)?;
     input.parse::<Token![:]>()?;
     let word = Ident::parse_any(input)?;
     let integer = |bits, signed| Some(IntType { bits, signed, packed: false, boolean: false });

@@ -15,6 +15,7 @@ use syn::{Ident, Token};
 pub(crate) use tree::*;
 
 use crate::diagnostics::{Diagnostics, mistake};
+use crate::ir::identifier;
 
 /// Deeper nesting of statements and expressions is refused, so that no stage runs out of stack.
 const MAX_DEPTH: usize = 64;
@@ -119,6 +120,11 @@ fn commas<T>(
         }
     }
     Ok(items)
+}
+
+/// The name of a field or a parameter, which may be a keyword of Rust.
+fn value_name(input: ParseStream<'_>) -> syn::Result<Ident> {
+    Ident::parse_any(input).map(|name| identifier(&name.unraw().to_string(), name.span()))
 }
 
 /// Takes the next token if it is the word `keyword`.
