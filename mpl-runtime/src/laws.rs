@@ -24,6 +24,9 @@ use crate::owned::{Detail, Record};
 use crate::reflect::{Entropy, walk};
 use crate::{Args, BuildError, Packet, PseudoHeader, Reader, Stored, generate};
 
+/// After this many searches for a valid packet, each of hundreds of draws, none will be found.
+const FRUITLESS_CASES: u64 = 16;
+
 /// A law that some input breaks.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Violation {
@@ -70,7 +73,9 @@ pub fn check_cases<P: Packet>(cases: u64) -> Result<u64, Violation> {
         if let Some(args) = Args::from_ints(&generate::args(P::DESCRIPTOR, rng)) {
             check_input::<P>(&noise, args)?;
         }
-        valid = valid.saturating_add(check_generated::<P>(rng)?.into());
+        if valid > 0 || seed < FRUITLESS_CASES {
+            valid = valid.saturating_add(check_generated::<P>(rng)?.into());
+        }
     }
     Ok(valid)
 }

@@ -72,13 +72,19 @@ fn attempt(
         };
         draw.scope(&descriptor.scope).map(|()| draw.record)
     })?;
-    let bytes = Record::collect(|writer| {
-        writer.set_pseudo_header(Some(PseudoHeader::UNSPECIFIED));
-        record.encode(descriptor, args, None, writer)
-    });
-    let (bytes, mut faultless) = (bytes.ok()?, Faultless(true));
+    let encode = |record: &Record| {
+        Record::collect(|writer| {
+            writer.set_pseudo_header(Some(PseudoHeader::UNSPECIFIED));
+            record.encode(descriptor, args, None, writer)
+        })
+    };
+    let (bytes, mut faultless) = (encode(&record).ok()?, Faultless(true));
     let whole = walk(descriptor, args, None, &bytes, &mut faultless) == Ok(bytes.len());
-    (whole && faultless.0).then_some((record, bytes))
+    // Drawn bytes may hold their own sentinel, and still parse: as other values, whose lengths,
+    // padding and checksums are then wrong.
+    let reads_back =
+        || encode(&Record::decode_given(descriptor, args, &bytes)).as_ref() == Ok(&bytes);
+    (whole && faultless.0 && reads_back()).then_some((record, bytes))
 }
 
 /// Notices errors in lazy arrays, which do not fail a walk.

@@ -31,12 +31,26 @@ impl Record {
         let _ = walk(descriptor, args, None, input, &mut recorder);
         recorder.finish()
     }
+
+    /// The [`Detail::Meaning`] of a packet with the encodings of its custom values, from which
+    /// the rest can be derived.
+    pub(crate) fn decode_given(
+        descriptor: &'static Descriptor,
+        args: &[i128],
+        packet: &[u8],
+    ) -> Self {
+        let mut recorder = Recorder { encodings: true, ..Recorder::new(Detail::Meaning) };
+        let _ = walk(descriptor, args, None, packet, &mut recorder);
+        recorder.finish()
+    }
 }
 
 /// A [`Visitor`] that makes a [`Record`].
 #[derive(Debug)]
 pub struct Recorder {
     detail: Detail,
+    /// Whether to keep the bytes of a custom value that its text does not decide.
+    encodings: bool,
     record: Record,
     /// The groups entered, each with the record that was being filled before it.
     open: Vec<(&'static Field, Group, Record)>,
@@ -45,7 +59,12 @@ pub struct Recorder {
 impl Recorder {
     /// An empty one.
     pub fn new(detail: Detail) -> Self {
-        Self { detail, record: Record::default(), open: Vec::new() }
+        Self {
+            detail,
+            encodings: detail == Detail::Wire,
+            record: Record::default(),
+            open: Vec::new(),
+        }
     }
 
     /// The fields seen.
@@ -61,7 +80,7 @@ impl Recorder {
         let data = custom
             .number
             .map_or_else(|| custom.to_string().into(), |number| Data::Unsigned(number.into()));
-        let decided = self.detail == Detail::Meaning || decides(&data, custom);
+        let decided = !self.encodings || decides(&data, custom);
         self.push(field.name(), data);
         if !decided {
             self.record

@@ -98,6 +98,17 @@ impl Frame<'_, '_> {
         self.env.args(args, reader.since(self.start)).ok_or(Cause::Argument.into())
     }
 
+    /// The arguments for `packet`. One that does not fit is the fault of the field that passes it.
+    fn args_for(
+        &self,
+        packet: &Descriptor,
+        args: &[Expr],
+        reader: &Reader<'_>,
+    ) -> Result<ArgList, ErrorKind> {
+        let args = self.args(args, reader)?;
+        if packet.accepts(&args) { Ok(args) } else { Err(Cause::Argument.into()) }
+    }
+
     /// Steps over a field that `extent` bounds, and returns its bytes.
     fn region<'a>(
         &self,
@@ -237,7 +248,7 @@ impl<V: Visitor> Walk<'_, V> {
                 return self.custom(field, custom, &args, reader).map_err(fail);
             }
             Kind::Packet { descriptor, args, extent } => {
-                let args = frame.args(args, reader).map_err(fail)?;
+                let args = frame.args_for(descriptor, args, reader).map_err(fail)?;
                 let region = frame.region(extent, reader).map_err(fail)?;
                 self.group(field, Group::Packet(descriptor), |walk| {
                     within(field, region, reader, |reader| walk.packet(descriptor, &args, reader))
@@ -245,7 +256,7 @@ impl<V: Visitor> Walk<'_, V> {
                 0
             }
             Kind::Array { element, args, extent, lazy } => {
-                let args = frame.args(args, reader).map_err(fail)?;
+                let args = frame.args_for(element, args, reader).map_err(fail)?;
                 let end = match extent {
                     Extent::Count(count) => {
                         ListEnd::Count(support::size(frame.eval(count, reader)).map_err(fail)?)

@@ -33,11 +33,19 @@ pub trait Build: Sync {
     #[cfg(feature = "alloc")]
     fn append_to(&self, buffer: &mut dyn Growable) -> Result<(), BuildError> {
         let start = buffer.as_mut().len();
-        buffer.resize(start.saturating_add(self.size()?));
-        let room = buffer.as_mut().get_mut(start..).unwrap_or_default();
-        let written = self.build(room).map(|written| written.len());
-        buffer.resize(start.saturating_add(written.unwrap_or(0)));
-        written.map(drop)
+        // Measuring cannot compress, so it may refuse a length that would fit. Only a run with
+        // enough room decides.
+        let mut room = self.size().unwrap_or(0);
+        loop {
+            buffer.resize(start.saturating_add(room));
+            let mut writer = Writer::new(buffer.as_mut().get_mut(start..).unwrap_or_default());
+            let (result, len) = (self.write(&mut writer), writer.len());
+            if !writer.has_overflowed() {
+                buffer.resize(start.saturating_add(result.map_or(0, |()| len)));
+                return result;
+            }
+            room = len.max(room.saturating_mul(2)).max(1);
+        }
     }
 
     /// Writes to a new vector.
@@ -86,7 +94,7 @@ impl<P: Packet> Build for WithArgs<'_, P> {
     }
 }
 
-/// In a layer given to [`Writer::wrap`], the bytes that are being wrapped.
+/// In a layer given to [`Writer::wrap`], the bytes that are being wrapped. Elsewhere, no bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Inner;
 

@@ -38,13 +38,13 @@ pub struct Writer<'w> {
     pub(crate) open: bool,
     pseudo: Option<PseudoHeader>,
     context: Option<&'w mut dyn Context>,
-    inner: InnerBytes,
+    inner: Option<InnerBytes>,
     /// Whether something that did not fit was rolled back.
     overflowed: bool,
 }
 
 /// The bytes that [`Writer::wrap`] is putting a layer around.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct InnerBytes {
     len: usize,
     placed_at: Option<usize>,
@@ -69,7 +69,7 @@ impl<'w> Writer<'w> {
             open: false,
             pseudo: None,
             context: None,
-            inner: InnerBytes::default(),
+            inner: None,
             overflowed: false,
         }
     }
@@ -118,27 +118,29 @@ impl<'w> Writer<'w> {
         const UNPLACED: BuildErrorKind =
             BuildErrorKind::Invalid("the layer must hold `Inner` once");
         let (start, end) = (self.start, self.position);
-        self.inner = InnerBytes { len: self.len(), placed_at: None };
-        let mut trial = self.dry();
+        let inner = Some(InnerBytes { len: self.len(), placed_at: None });
+        let mut trial = Writer { inner, ..self.dry() };
         layer.write(&mut trial)?;
-        let header = trial.inner.placed_at.ok_or(UNPLACED)?.saturating_sub(end);
+        let header =
+            trial.inner.and_then(|inner| inner.placed_at).ok_or(UNPLACED)?.saturating_sub(end);
         let needed = header.saturating_sub(start);
         let outer = start.checked_sub(header).ok_or(BuildErrorKind::Full { needed })?;
 
-        (self.start, self.position) = (outer, outer);
+        (self.start, self.position, self.inner) = (outer, outer, inner);
         let result = layer.write(self).and_then(|()| self.fits());
         if result.is_err() {
             (self.start, self.position) = (start, end);
         }
-        self.inner = InnerBytes::default();
+        self.inner = None;
         result
     }
 
     pub(crate) fn place_inner(&mut self) -> Result<(), BuildError> {
-        if self.inner.placed_at.replace(self.position).is_some() {
+        let Some(inner) = &mut self.inner else { return Ok(()) };
+        if inner.placed_at.replace(self.position).is_some() {
             return Err(BuildErrorKind::Invalid("`Inner` is used twice").into());
         }
-        self.position = self.position.saturating_add(self.inner.len);
+        self.position = self.position.saturating_add(inner.len);
         Ok(())
     }
 
