@@ -22,7 +22,7 @@ use core::fmt;
 
 use crate::owned::{Detail, Record};
 use crate::reflect::{Entropy, walk};
-use crate::{Args, BuildError, Packet, PseudoHeader, Reader, Stored, generate};
+use crate::{Args, BuildError, Packet, PseudoHeader, Reader, Stored, Writer, generate};
 
 /// After this many searches for a valid packet, each of hundreds of draws, none will be found.
 const FRUITLESS_CASES: u64 = 16;
@@ -72,6 +72,7 @@ pub fn check_cases<P: Packet>(cases: u64) -> Result<u64, Violation> {
         let noise: Vec<_> = (0..rng.below(64)).map(|_| rng.byte()).collect();
         if let Some(args) = Args::from_ints(&generate::args(P::DESCRIPTOR, rng)) {
             check_input::<P>(&noise, args)?;
+            check_default::<P>(args)?;
         }
         if valid > 0 || seed < FRUITLESS_CASES {
             valid = valid.saturating_add(check_generated::<P>(rng)?.into());
@@ -96,6 +97,21 @@ pub fn fuzz<P: Packet>(mut data: &[u8]) {
     if let Err(violation) = result {
         panic!("{violation}");
     }
+}
+
+/// The default builder has values that no parser gave it. It may refuse them, but what it writes
+/// must parse.
+fn check_default<P: Packet>(args: P::Args) -> Result<(), Violation> {
+    let Ok(built) = build(|writer| P::write_default(writer, args)) else { return Ok(()) };
+    args.with_ints(|ints| {
+        let case = Case::<P> { input: &built, args, ints };
+        match case.size(&built) {
+            Ok(size) if size == built.len() => case.check(),
+            parsed => {
+                Err(case.broken(format_args!("law 1: its default builder is parsed as {parsed:?}")))
+            }
+        }
+    })
 }
 
 /// Checks a valid packet and damaged copies of it. Returns whether one was found.
@@ -137,6 +153,13 @@ struct Case<'c, P: Packet> {
 }
 
 type Built = Result<Vec<u8>, BuildError>;
+
+fn build(write: impl Fn(&mut Writer<'_>) -> Result<(), BuildError>) -> Built {
+    Record::collect(|writer| {
+        writer.set_pseudo_header(Some(PseudoHeader::UNSPECIFIED));
+        write(writer)
+    })
+}
 
 fn shown(built: &Built) -> String {
     built.as_ref().map_or_else(|error| format!("{error}"), hex::encode)
@@ -237,9 +260,6 @@ impl<P: Packet> Case<'_, P> {
         // Showing a view calls every accessor, and runs every iterator to its end.
         fmt::write(&mut String::new(), format_args!("{view:?}"))
             .map_err(|_| self.broken("law 3: `Debug` fails"))?;
-        Ok(Record::collect(|writer| {
-            writer.set_pseudo_header(Some(PseudoHeader::UNSPECIFIED));
-            P::rebuild(&view, stored, writer, self.args)
-        }))
+        Ok(build(|writer| P::rebuild(&view, stored, writer, self.args)))
     }
 }

@@ -53,7 +53,8 @@ mpl! {
     packet Impatient { value: custom Faulty<CALLS_A_CUT_MALFORMED>; }
     packet Drifting { value: custom Faulty<DRIFTS>; }
     packet Endless { values: array[remaining()] of custom Faulty<READS_NOTHING>; }
-    packet Barren { value: custom Faulty<REFUSES_ALL>; }
+    packet Unreadable { value: custom Faulty<REFUSES_ALL>; }
+    packet Barren { small: byte max(1); large: byte min(small + 256); }
 }
 
 lawful!(Sound);
@@ -108,4 +109,9 @@ fn the_fuzz_target_panics_on_a_violation() {
 #[should_panic(expected = "no valid Barren")]
 fn check_does_not_pass_for_want_of_packets() {
     laws::check::<Barren>();
+}
+
+#[test]
+fn a_default_value_that_cannot_be_read_breaks_law_1() {
+    assert!(violation::<Unreadable>().contains("law 1: its default builder"));
 }
