@@ -13,6 +13,11 @@ pub(crate) fn mistake(span: Span, what: impl Display, hint: impl Display) -> syn
     syn::Error::new(span, format!("{what}\nhint: {hint}"))
 }
 
+/// `error`, with `hint` unless it has one.
+pub(crate) fn with_hint(error: syn::Error, hint: &str) -> syn::Error {
+    if error.to_string().contains("\nhint: ") { error } else { mistake(error.span(), error, hint) }
+}
+
 impl Diagnostics {
     pub(crate) fn report(&self, span: Span, what: impl Display, hint: impl Display) {
         self.push(mistake(span, what, hint));

@@ -301,11 +301,7 @@ impl Checker<'_> {
         self.visible_enough(&packet.vis, name, name.span());
         if packet.params.len() != args.len() {
             let names: Vec<_> = packet.params.iter().map(|param| param.name.to_string()).collect();
-            let what = format!(
-                "`{name}` has {} parameters, and is given {} arguments",
-                names.len(),
-                args.len()
-            );
+            let what = format!("`{name}` is given the wrong number of arguments");
             self.errors.report(name.span(), what, format!("write `{name}({})`", names.join(", ")));
             return None;
         }

@@ -1,8 +1,8 @@
 //! Expressions, with Rust's operators and their precedence.
 
-use proc_macro2::{Delimiter, Span};
+use proc_macro2::{Delimiter, Span, TokenTree};
 use syn::ext::IdentExt;
-use syn::parse::ParseStream;
+use syn::parse::{ParseStream, Parser as _};
 use syn::{BinOp, Ident, Lit, Token, token};
 
 use super::{Expr, ExprKind, Op, Parser, inside, parens};
@@ -31,9 +31,8 @@ impl Parser<'_> {
     pub(super) fn unary(&self, input: ParseStream<'_>) -> syn::Result<Expr> {
         let span = input.span();
         let kind = self.nested(span, || {
-            // An expression that `macro_rules!` passes in comes in invisible parentheses.
             Ok(if input.cursor().group(Delimiter::None).is_some() {
-                inside(input, Delimiter::None, |input| self.expr(input))?.kind
+                self.invisible(input)?.kind
             } else if input.parse::<Option<Token![!]>>()?.is_some() {
                 ExprKind::Not(Box::new(self.unary(input)?))
             } else if input.parse::<Option<Token![-]>>()?.is_some() {
@@ -52,6 +51,14 @@ impl Parser<'_> {
             })
         })?;
         Ok(Expr { span, kind })
+    }
+
+    /// An expression that `macro_rules!` passes in, which comes in invisible parentheses.
+    fn invisible(&self, input: ParseStream<'_>) -> syn::Result<Expr> {
+        let TokenTree::Group(group) = input.parse()? else {
+            return Err(input.error("expected an expression"));
+        };
+        (|input: ParseStream<'_>| self.expr(input)).parse2(group.stream())
     }
 
     fn conditional(&self, input: ParseStream<'_>) -> syn::Result<ExprKind> {

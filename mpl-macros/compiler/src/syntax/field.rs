@@ -25,7 +25,10 @@ impl Parser<'_> {
     pub(super) fn block(&self, input: ParseStream<'_>) -> syn::Result<Vec<Statement>> {
         let mut statements = Vec::new();
         inside(input, Delimiter::Brace, |input| {
-            self.each(input, Delimiter::None, |input| self.statement(input, &mut statements));
+            let usage = "a field is `name: type attributes;`, as in `ihl: bit[4] min(5);`";
+            self.each(input, Delimiter::None, usage, |input| {
+                self.statement(input, &mut statements)
+            });
             Ok(())
         })?;
         Ok(statements)
@@ -55,7 +58,8 @@ impl Parser<'_> {
             input.parse::<Token![:]>()?;
         }
         let ty = self.field_type(input)?;
-        if matches!(ty, Type::Classify { .. }) {
+        // Only a `classify` whose arms are all wrong is broken without an error of its own.
+        if matches!(ty, Type::Classify { .. } | Type::Broken) {
             input.parse::<Option<Token![;]>>()?;
         } else {
             // A word before a colon is the next field's name.
@@ -142,8 +146,8 @@ impl Parser<'_> {
         if !(input.peek2(token::Paren) && eat(input, "prefix")) {
             return Ok(None);
         }
-        let span = input.span();
-        match parens(input, |input| self.field_type(input))? {
+        let (span, ty) = parens(input, |input| Ok((input.span(), self.field_type(input)?)))?;
+        match ty {
             ty @ (Type::Int { typed: None, int: IntType { boolean: false, bits: 8..=64, .. } }
             | Type::Custom { .. }) => Ok(Some(Box::new(ty))),
             _ => Err(mistake(
@@ -183,11 +187,17 @@ impl Parser<'_> {
     fn classify(&self, input: ParseStream<'_>) -> syn::Result<Type> {
         let on = parens(input, |input| self.expr(input))?;
         let extent = self.optional_size(input)?;
-        let mut arms = Vec::new();
+        let (mut arms, mistakes) = (Vec::new(), self.errors.count());
         inside(input, Delimiter::Brace, |input| {
-            self.each(input, Delimiter::Brace, |input| self.arm(input).map(|arm| arms.push(arm)));
+            let usage = "an arm is `pattern => Name`, `pattern => Name(type)` or `pattern => Name { fields }`";
+            self.each(input, Delimiter::Brace, usage, |input| {
+                self.arm(input).map(|arm| arms.push(arm))
+            });
             Ok(())
         })?;
+        if arms.is_empty() && self.errors.count() > mistakes {
+            return Ok(Type::Broken);
+        }
         Ok(Type::Classify { on, extent, arms })
     }
 

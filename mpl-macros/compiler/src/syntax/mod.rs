@@ -14,7 +14,7 @@ use syn::parse::{ParseStream, Parser as _};
 use syn::{Ident, Token};
 pub(crate) use tree::*;
 
-use crate::diagnostics::{Diagnostics, mistake};
+use crate::diagnostics::{Diagnostics, mistake, with_hint};
 use crate::ir::identifier;
 
 /// Deeper nesting of statements and expressions is refused, so that no stage runs out of stack.
@@ -24,7 +24,8 @@ pub(crate) fn parse(tokens: TokenStream, errors: &Diagnostics) -> Spec {
     let parser = Parser { errors, aliases: RefCell::default(), depth: Cell::new(0) };
     let mut spec = Spec::default();
     let items = |input: ParseStream<'_>| {
-        parser.each(input, Delimiter::Brace, |input| parser.item(input, &mut spec));
+        let usage = "an item is `packet Name { fields }`, `variant Name: byte { 1 => One }` or `type name = type;`";
+        parser.each(input, Delimiter::Brace, usage, |input| parser.item(input, &mut spec));
         Ok(())
     };
     errors.keep(items.parse2(tokens));
@@ -39,17 +40,17 @@ struct Parser<'e> {
 
 impl Parser<'_> {
     /// Runs `parse` until the input ends. After a mistake it resumes at the next `;`, or after
-    /// the next group in `closer`.
+    /// the next group in `closer`. `usage` is the hint for a mistake that has none of its own.
     fn each(
         &self,
         input: ParseStream<'_>,
         closer: Delimiter,
+        usage: &str,
         mut parse: impl FnMut(ParseStream<'_>) -> syn::Result<()>,
     ) {
         while !input.is_empty() {
-            if self.errors.keep(parse(input)).is_some() {
-                continue;
-            }
+            let Err(error) = parse(input) else { continue };
+            self.errors.push(with_hint(error, usage));
             while let Ok(token) = input.parse::<TokenTree>() {
                 match token {
                     TokenTree::Punct(punct) if punct.as_char() == ';' => break,
@@ -79,25 +80,18 @@ fn inside<T>(
     delimiter: Delimiter,
     parse: impl FnOnce(ParseStream<'_>) -> syn::Result<T>,
 ) -> syn::Result<T> {
-    let group = input.step(|cursor| match cursor.token_tree() {
-        Some((TokenTree::Group(group), rest)) if group.delimiter() == delimiter => {
-            Ok((group, rest))
-        }
-        _ => Err(cursor.error(match delimiter {
-            Delimiter::Brace => "expected `{`",
-            Delimiter::Bracket => "expected `[`",
-            _ => "expected `(`",
-        })),
-    })?;
-    // The end of a stream has no span of its own, so an error there points at the group.
-    parse.parse2(group.stream()).map_err(|error| {
-        let text = error.to_string();
-        if text.starts_with("unexpected end of input") {
-            syn::Error::new(group.span_close(), text)
-        } else {
-            error
-        }
-    })
+    let content;
+    match delimiter {
+        Delimiter::Brace => _ = syn::braced!(content in input),
+        Delimiter::Bracket => _ = syn::bracketed!(content in input),
+        _ => _ = syn::parenthesized!(content in input),
+    }
+    let result = parse(&content).and_then(|value| {
+        if content.is_empty() { Ok(value) } else { Err(content.error("unexpected token")) }
+    });
+    // Tokens that are left would be reported again when the whole input ends.
+    content.parse::<TokenStream>()?;
+    result
 }
 
 fn parens<T>(
