@@ -1,4 +1,54 @@
-//! The [`mpl!`] macro, and what the code that it generates runs on.
+//! The [`mpl!`] macro, and what the code that it generates runs on. From the spec of a packet it
+//! makes a zero-copy view, an editor and a builder, with no `unsafe` and no allocation.
+//! `docs/mpl.md` in the repository is the tutorial and the reference of the language.
+//!
+//! ```
+//! use mpl_runtime::{Build, mpl};
+//!
+//! mpl! {
+//!     pub packet Note {
+//!         ttl: byte default(64);
+//!         length: byte;
+//!         checksum: uint16 checksum(internet, ..);
+//!         text: string[length];
+//!     }
+//! }
+//!
+//! let mut buffer = [0; 64];
+//! let wire = NoteBuilder { text: "hi", ..Default::default() }.build(&mut buffer)?;
+//! assert_eq!(wire, b"\x40\x02\x57\x94hi");
+//!
+//! NoteEditor::parse(wire)?.set_ttl(63);
+//!
+//! let note = Note::parse(wire)?;
+//! assert_eq!((note.ttl(), note.text(), note.verify_checksum()), (63, "hi", true));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # From bytes in to bytes out
+//!
+//! | Step | Items |
+//! |---|---|
+//! | Bytes arrive from a stream | `codec` |
+//! | A view validates them | [`Reader`], [`Packet`], [`Error`] |
+//! | Its fields are read | [`List`], [`LazyList`], [`Typed`], [`Custom`] |
+//! | Checksums are verified or updated | [`checksum`] |
+//! | Tools read any packet by its descriptor | [`reflect`], `owned`, `export` |
+//! | A builder writes | [`Build`], [`Encode`], [`Items`], [`Writer`], [`BuildError`] |
+//! | Tests go round again | `generate`, `laws` |
+//!
+//! # Features
+//!
+//! With none, the crate is `no_std` and needs no allocator.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `alloc` | Building into a `Vec`; `codec`, `owned`, `export`, `generate` and `laws` |
+//! | `std` (default) | `alloc`, and the choice of the checksum's vector instructions at run time |
+//! | `bytes` | Building into a `BytesMut`, and `Bytes` as a payload |
+//! | `serde` | `Serialize` and `Deserialize` for the owned form |
+//! | `tokio` | A `tokio_util` codec |
+//! | `proptest`, `arbitrary` | That crate's `Arbitrary` for the owned form |
 
 #![no_std]
 
@@ -46,3 +96,7 @@ pub struct Whole;
 /// An editor's mark that the payload may be cut short.
 #[derive(Clone, Copy, Debug)]
 pub struct Cut;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/mpl.md")]
+struct Guide;
