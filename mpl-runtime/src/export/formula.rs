@@ -77,13 +77,13 @@ impl Formulas {
             Expr::End(slot) => call("offset", slot),
             Expr::Count(slot) => match self.kind(Some(slot)) {
                 Some(Kind::Optional { .. }) => call("present", slot),
-                Some(Kind::Bytes { .. }) => call("size", slot),
+                Some(Kind::Bytes { .. }) => call("sizeof", slot),
                 _ => call("count", slot),
             },
             Expr::Remaining => "remaining()".into(),
             Expr::Here => "here()".into(),
             Expr::Binary(Op::Sub, &Expr::End(end), &Expr::Start(start)) if start == end => {
-                call("size", start)
+                call("sizeof", start)
             }
             Expr::Is(slot, bytes) => {
                 return (format!("{} == {}", self.name(slot), quoted(bytes)), Level::Compare);

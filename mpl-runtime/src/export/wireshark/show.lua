@@ -122,6 +122,8 @@ function show.nodes(parent, tvb, tree, faults)
       show.nodes(node, tvb, item, faults)
     else
       local item = add_value(tree, node, range)
+      -- Wireshark calls empty bytes "missing".
+      if node.value == "" then item:set_text(node.field.name .. ": (empty)") end
       if node.text then item:append_text(" (" .. node.text .. ")") end
       show.nodes(node, tvb, item, faults)
     end
