@@ -1,0 +1,52 @@
+//! Generated code beside hand-written code and other crates. With the argument `ratios`, only the
+//! closing table is measured.
+
+#![allow(
+    clippy::unwrap_used,
+    clippy::indexing_slicing,
+    clippy::arithmetic_side_effects,
+    reason = "the inputs are our own"
+)]
+
+mod build;
+mod dns;
+mod echo;
+mod parse;
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::Criterion;
+use melange_benches::Race;
+
+/// The packets that one call handles.
+const BATCH: u32 = 1024;
+
+fn main() {
+    let quick = Criterion::default()
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(Duration::from_secs(1));
+    let criterion = &mut quick.configure_from_args();
+    let races =
+        [parse::race(), build::race(), checksum(), dns::race()].into_iter().chain(echo::races());
+    let table: String = races.map(|race| race.run(criterion)).collect();
+    println!("{table}");
+}
+
+/// Runs `work` on each number of a batch, and adds up what it gives.
+#[inline]
+fn batch(mut work: impl FnMut(u32) -> u64) -> impl FnMut() -> u64 {
+    move || (0..BATCH).map(&mut work).fold(0, u64::wrapping_add)
+}
+
+fn checksum() -> Race<'static> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let bytes: &[u8] = std::iter::repeat_with(|| rng.u8(..)).take(1480).collect::<Vec<_>>().leak();
+    let etherparse = |bytes| {
+        etherparse::checksum::Sum16BitWords::new().add_slice(bytes).ones_complement().to_be()
+    };
+    Race::new("checksum 1480 B", BATCH)
+        .with("mpl", batch(move |_| mpl_runtime::checksum::sum(black_box(bytes)).into()))
+        .with("smoltcp", batch(move |_| smoltcp::wire::checksum::data(black_box(bytes)).into()))
+        .with("etherparse", batch(move |_| (!etherparse(black_box(bytes))).into()))
+}
