@@ -1,4 +1,4 @@
-//! What the tests across crates share. A test file that needs a peer or `../shared` starts with
+//! What the tests across crates share. A test file that needs a peer or `../shared` is named `peer_*`, and has
 //! `#![cfg(feature = "peers")]`.
 
 #![allow(
