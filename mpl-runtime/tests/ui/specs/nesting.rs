@@ -6,6 +6,7 @@ mpl_runtime::mpl! {
     packet After { open: Open; late: byte; }
     packet Trailer { data: byte[remaining() - 4]; crc: uint16; }
     packet Hollow { items: array[remaining()] of Open; }
+    packet Either(on: bool) { items: array(2) { classify (on) { true => A(custom Name), false => B } }; }
     packet Short { items: array[until("\r\n")] of byte; }
     packet Greedy { items: array(2) { kind: byte; rest: byte[remaining()]; }; }
 }
