@@ -39,10 +39,10 @@ impl ListEnd {
 pub(crate) const NO_PROGRESS: Cause = Cause::Invalid("an element took no input");
 
 /// Reads an element, which must take input so that every list ends.
-#[inline]
+#[inline(always)]
 fn element<'a, P: Packet>(reader: &mut Reader<'a>, args: P::Args) -> Result<P::View<'a>, Error> {
     let before = reader.rest().len();
-    let view = P::read(reader, args)?;
+    let view = P::read_inline(reader, args)?;
     if reader.rest().len() == before {
         let site = const { &Site { packet: P::DESCRIPTOR.site.packet, field: "" } };
         return Err(Error::new(site, reader.position(), NO_PROGRESS.into()));
@@ -50,10 +50,31 @@ fn element<'a, P: Packet>(reader: &mut Reader<'a>, args: P::Args) -> Result<P::V
     Ok(view)
 }
 
+/// Steps over the elements, and counts them.
+#[inline]
+fn validate<P: Packet>(
+    reader: &mut Reader<'_>,
+    end: ListEnd,
+    args: P::Args,
+    site: &'static Site,
+) -> Result<usize, Error> {
+    // A copy can stay in registers.
+    let (mut cursor, mut len) = (*reader, 0_usize);
+    while !end
+        .reached(&mut cursor, len)
+        .map_err(|kind| Error::new(site, cursor.position(), kind))?
+    {
+        element::<P>(&mut cursor, args)?;
+        len = len.wrapping_add(1);
+    }
+    *reader = cursor;
+    Ok(len)
+}
+
 impl<'a, P: Packet> List<'a, P> {
     /// Validates the elements at the cursor, and steps over them.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn read(
         reader: &mut Reader<'a>,
         end: ListEnd,
@@ -61,11 +82,11 @@ impl<'a, P: Packet> List<'a, P> {
         site: &'static Site,
     ) -> Result<Self, Error> {
         let first = reader.into_validated();
-        let mut len = 0_usize;
-        while !end.reached(reader, len).map_err(|kind| Error::new(site, reader.position(), kind))? {
-            element::<P>(reader, args)?;
-            len = len.wrapping_add(1);
-        }
+        let len = if matches!(end, ListEnd::Count(0)) {
+            0
+        } else {
+            validate::<P>(reader, end, args, site)?
+        };
         Ok(Self { reader: first, len, args, element: PhantomData })
     }
 
@@ -79,10 +100,10 @@ impl<'a, P: Packet> List<'a, P> {
 impl<'a, P: Packet> Iterator for List<'a, P> {
     type Item = P::View<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.len = self.len.checked_sub(1)?;
-        P::read(&mut self.reader, self.args).ok()
+        P::read_inline(&mut self.reader, self.args).ok()
     }
 
     #[inline]

@@ -20,6 +20,10 @@ pub trait Packet: 'static {
     /// Validates one packet at the cursor, and steps over it.
     fn read<'a>(reader: &mut Reader<'a>, args: Self::Args) -> Result<Self::View<'a>, Error>;
 
+    /// [`read`](Self::read), always inlined, so that a loop pays only for the fields that it uses.
+    #[doc(hidden)]
+    fn read_inline<'a>(reader: &mut Reader<'a>, args: Self::Args) -> Result<Self::View<'a>, Error>;
+
     /// Writes `view` again, field by field.
     fn rebuild(
         view: &Self::View<'_>,

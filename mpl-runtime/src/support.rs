@@ -3,6 +3,7 @@
 pub use core::convert::{From, TryFrom};
 pub use core::default::Default;
 pub use core::fmt;
+pub use core::hint::cold_path as cold;
 pub use core::marker::PhantomData;
 pub use core::ops::FnOnce;
 use core::ops::Range;

@@ -98,7 +98,7 @@ mpl! {
             /// A name, a message or a URL.
             HostName | DomainName | Message | VendorClass | TftpServer | BootFile | CaptivePortal | MudUrl => Text {
                 length: byte;
-                text: byte[length] brief;
+                text: text[length] brief;
             }
             /// The options that the client wants.
             ParameterRequest => ParameterRequest { length: byte; codes: array[length] of byte as OptionCode; }

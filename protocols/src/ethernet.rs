@@ -3,7 +3,7 @@
 use mpl_runtime::{Error, MacAddr, mpl};
 
 mpl! {
-    /// What a frame carries. A value up to 1500 is the length of an LLC payload.
+    /// What a frame carries. A value below 0x600 is the length of an LLC payload.
     pub variant EtherType: uint16 {
         0x0800 => Ipv4,
         0x0806 => Arp,
@@ -35,7 +35,7 @@ mpl! {
         /// The payload's protocol, or in an 802.3 frame its length.
         ethertype: uint16 as EtherType given hex;
         /// Under an EtherType, this includes any padding and frame check sequence.
-        payload: byte[if ethertype <= 1500 { ethertype } else { remaining() }];
+        payload: byte[if ethertype < 0x600 { ethertype } else { remaining() }];
     }
 
     /// An [`Ethernet`] frame that has a length, which a builder derives.
@@ -61,7 +61,7 @@ mpl! {
         /// The payload's protocol, or its length.
         ethertype: uint16 as EtherType given hex;
         /// What follows the tag.
-        payload: byte[if ethertype <= 1500 { ethertype } else { remaining() }];
+        payload: byte[if ethertype < 0x600 { ethertype } else { remaining() }];
     }
 
     /// Logical link control.
@@ -92,7 +92,7 @@ mpl! {
 impl EtherType {
     /// Whether this is the length of an 802.3 frame, and no protocol.
     pub const fn is_length(self) -> bool {
-        self.0 <= 1500
+        self.0 < 0x600
     }
 
     /// Whether a [`Vlan`] tag follows.

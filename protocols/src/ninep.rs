@@ -4,7 +4,7 @@ use mpl_runtime::mpl;
 
 mpl! {
     // File names on Linux need not be UTF-8.
-    type text = byte[prefix(uint16)];
+    type text = text[prefix(uint16)];
 
     /// A request (`T`) or its reply (`R`). A `fid` is the client's handle on a file.
     pub packet NineP order(little) {

@@ -16,8 +16,7 @@ fn the_ping_responder_answers_the_kernel() {
         {
             output(Command::new("ip").args(step.split(' ')));
         }
-        let _responder =
-            Peer::start(Command::new(responder).args(["tap0", "192.0.2.2"]));
+        let _responder = Peer::start(Command::new(responder).args(["tap0", "192.0.2.2"]));
         let printed =
             output(Command::new("ping").args("-n -c 3 -i 0.2 -w 10 -s 1001 192.0.2.2".split(' ')));
         assert!(

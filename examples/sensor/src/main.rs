@@ -9,8 +9,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Some("describe") => print!("{}", describe(Report::DESCRIPTOR)),
         Some("wireshark") => print!("{}", wireshark(Report::DESCRIPTOR, &[Binding::UdpPort(7000)])),
         _ => {
-            let readings = &[ReadingBodyBuilder::Temperature(-250), ReadingBodyBuilder::Pressure(101_325)];
-            let bytes = ReportBuilder { place: "roof", readings, ..Default::default() }.to_bytes()?;
+            let readings =
+                &[ReadingBodyBuilder::Temperature(-250), ReadingBodyBuilder::Pressure(101_325)];
+            let bytes =
+                ReportBuilder { place: "roof", readings, ..Default::default() }.to_bytes()?;
             println!("{bytes:02x?}\n{:#?}", Report::parse_exact(&bytes)?);
         }
     }

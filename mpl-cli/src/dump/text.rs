@@ -67,6 +67,7 @@ impl Text {
                 let [a, b, c, d] = address.octets();
                 self.number(a).put(".").number(b).put(".").number(c).put(".").number(d)
             }
+            (Value::Escaped(bytes), _) => self.put("\"").display(bytes.escape_ascii()).put("\""),
             (Value::Text(text), _) => self.display(format_args!("{text:?}")),
             _ => self.display(value),
         }

@@ -71,14 +71,14 @@ fn total(covered: &Covered<'_>) -> u16 {
 }
 
 /// RFC 1624 equation 3.
-#[inline]
+#[inline(always)]
 fn update(stored: u64, Change { offset, old, new }: Change<'_>) -> u16 {
     let [.., high, low] = stored.to_be_bytes();
     !add(add(!u16::from_be_bytes([high, low]), !sum_at(offset, old)), sum_at(offset, new))
 }
 
 /// Bytes at an odd offset add to the other half of each word.
-#[inline]
+#[inline(always)]
 fn sum_at(offset: usize, bytes: &[u8]) -> u16 {
     if offset.is_multiple_of(2) { sum(bytes) } else { sum(bytes).swap_bytes() }
 }

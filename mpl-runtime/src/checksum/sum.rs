@@ -12,7 +12,7 @@ const BLOCK: usize = 1 << 15;
 /// The one's complement sum of the big-endian 16-bit words in `bytes`, not complemented.
 ///
 /// An odd last byte is padded with zero. The sum is 0 only if every byte is 0.
-#[inline]
+#[inline(always)]
 pub fn sum(bytes: &[u8]) -> u16 {
     fold(partial(bytes))
 }
@@ -20,7 +20,7 @@ pub fn sum(bytes: &[u8]) -> u16 {
 /// An unfolded sum in native byte order, below 2^40, so many can be added before one [`fold`].
 ///
 /// Partials add up to the sum of the joined bytes only if all but the last have even length.
-#[inline]
+#[inline(always)]
 pub(super) fn partial(bytes: &[u8]) -> u64 {
     if bytes.len() < STRIDE {
         short(bytes)

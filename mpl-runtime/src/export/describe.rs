@@ -252,6 +252,7 @@ fn type_name(field: &Field) -> String {
             (Format::Mac, _) => "MAC address".into(),
             (Format::Text, Extent::Size(Expr::Number(len))) => format!("string[{len}]"),
             (Format::Text, _) => "string".into(),
+            (Format::Escaped, _) => "text".into(),
             (_, Extent::Size(Expr::Number(len))) => format!("byte[{len}]"),
             _ => "bytes".into(),
         },

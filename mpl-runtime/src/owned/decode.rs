@@ -110,9 +110,11 @@ impl Visitor for Recorder {
             Value::Signed(number) => number.into(),
             Value::Bytes(bytes) => bytes.into(),
             Value::Custom(custom) => return self.custom(field, custom),
-            Value::Text(_) | Value::Ipv4(_) | Value::Ipv6(_) | Value::Mac(_) => {
-                value.to_string().into()
-            }
+            Value::Text(_)
+            | Value::Escaped(_)
+            | Value::Ipv4(_)
+            | Value::Ipv6(_)
+            | Value::Mac(_) => value.to_string().into(),
         };
         self.push(field.name(), data);
     }

@@ -3,6 +3,7 @@
 use alloc::borrow::Cow;
 use alloc::format;
 use alloc::string::{String, ToString};
+use alloc::vec::Vec;
 use core::fmt::Display;
 use core::net::{Ipv4Addr, Ipv6Addr};
 
@@ -81,6 +82,7 @@ pub(super) fn bytes(data: &Data, format: Format) -> Result<Cow<'_, [u8]>, String
     }
     match (data, format) {
         (Data::Text(text), Format::Text) => Ok(text.as_bytes().into()),
+        (Data::Text(text), Format::Escaped) => unescape(text.as_bytes()).map(Cow::from),
         (Data::Text(text), Format::Ipv4) => {
             address(text, text.parse(), |address: Ipv4Addr| address.octets())
         }
@@ -90,6 +92,26 @@ pub(super) fn bytes(data: &Data, format: Format) -> Result<Cow<'_, [u8]>, String
         (Data::Text(text), Format::Mac) => address(text, text.parse(), MacAddr::octets),
         (Data::Bytes(_) | Data::Text(_), _) | (_, Format::Plain) => data.to_bytes(),
         (other, _) => Err(format!("expected a string, found {}", other.describe())),
+    }
+}
+
+fn unescape(mut text: &[u8]) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    loop {
+        text = match text {
+            [] => return Ok(bytes),
+            [b'\\', b'x', high, low, rest @ ..] if let Ok(byte) = hex::decode([*high, *low]) => {
+                bytes.extend(byte);
+                rest
+            }
+            [b'\\', byte @ b'\\', rest @ ..] | [byte @ (..=b'[' | b']'..=255), rest @ ..] => {
+                bytes.push(*byte);
+                rest
+            }
+            _ => {
+                return Err(r"in this text, a backslash starts `\\` or a byte such as `\xff`".into());
+            }
+        };
     }
 }
 

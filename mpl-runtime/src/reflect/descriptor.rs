@@ -242,6 +242,8 @@ pub enum Format {
     Names(&'static [(i128, &'static str)]),
     /// As UTF-8, which the parser checks.
     Text,
+    /// As text, with `\xff` for a byte that is not UTF-8 and `\\` for a backslash.
+    Escaped,
     /// As an IPv4 address.
     Ipv4,
     /// As an IPv6 address.

@@ -19,6 +19,8 @@ pub enum Value<'v> {
     Bytes(&'v [u8]),
     /// A `string`.
     Text(&'v str),
+    /// A `text`: bytes that are usually UTF-8.
+    Escaped(&'v [u8]),
     /// An IPv4 address.
     Ipv4(Ipv4Addr),
     /// An IPv6 address.
@@ -44,6 +46,7 @@ impl<'v> Value<'v> {
     pub(super) fn of_bytes(bytes: &'v [u8], format: Format) -> Option<Self> {
         let address = match format {
             Format::Text => return str::from_utf8(bytes).ok().map(Self::Text),
+            Format::Escaped => Some(Self::Escaped(bytes)),
             Format::Ipv4 => <[u8; 4]>::try_from(bytes).ok().map(|octets| Self::Ipv4(octets.into())),
             Format::Ipv6 => {
                 <[u8; 16]>::try_from(bytes).ok().map(|octets| Self::Ipv6(octets.into()))
@@ -64,6 +67,12 @@ impl fmt::Display for Value<'_> {
             Self::Signed(number) => number.fmt(f),
             Self::Bytes(bytes) => bytes.iter().try_for_each(|byte| write!(f, "{byte:02x}")),
             Self::Text(text) => text.fmt(f),
+            Self::Escaped(bytes) => bytes.utf8_chunks().try_for_each(|chunk| {
+                for part in chunk.valid().split_inclusive('\\') {
+                    write!(f, "{part}{}", if part.ends_with('\\') { "\\" } else { "" })?;
+                }
+                chunk.invalid().escape_ascii().fmt(f)
+            }),
             Self::Ipv4(address) => address.fmt(f),
             Self::Ipv6(address) => address.fmt(f),
             Self::Mac(address) => address.fmt(f),

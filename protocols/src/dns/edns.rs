@@ -64,7 +64,7 @@ mpl! {
             /// The client's trust anchors (RFC 8145).
             KeyTags => KeyTags { tags: array[remaining()] of uint16; }
             /// Why a query failed (RFC 8914).
-            ExtendedError => ExtendedError { info_code: uint16 brief; text: byte[remaining()] brief; }
+            ExtendedError => ExtendedError { info_code: uint16 brief; text: text[remaining()] brief; }
             /// Any other option.
             _ => Other { content: byte[remaining()]; }
         }

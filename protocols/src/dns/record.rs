@@ -27,7 +27,7 @@ mpl! {
     // Only the types of RFC 1035 may be compressed when written (RFC 3597 section 4).
     type compressed = custom Name<'_>(true);
     type whole = custom Name<'_>(false);
-    type characters = byte[prefix(byte)];
+    type characters = text[prefix(byte)];
 
     /// A resource record.
     pub packet Record {
@@ -217,9 +217,9 @@ mpl! {
                 other: byte[prefix(uint16)];
             }
             /// A URI (RFC 7553).
-            Uri => Uri { priority: uint16; weight: uint16; target: byte[remaining()] brief; }
+            Uri => Uri { priority: uint16; weight: uint16; target: text[remaining()] brief; }
             /// Who may issue certificates (RFC 8659).
-            Caa => Caa { flags: byte; tag: characters min(1) brief; value: byte[remaining()] brief; }
+            Caa => Caa { flags: byte; tag: characters min(1) brief; value: text[remaining()] brief; }
             /// Any other type (RFC 3597).
             _ => Unknown { content: byte[remaining()]; }
         }

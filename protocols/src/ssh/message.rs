@@ -37,7 +37,7 @@ mpl! {
 
     type blob = byte[prefix(uint32)];
     // Text that peers do not always send as UTF-8.
-    type text = byte[prefix(uint32)];
+    type text = text[prefix(uint32)];
     type utf8 = string[prefix(uint32)];
     type boolean = byte as Boolean;
     type names = custom NameList<'_>;

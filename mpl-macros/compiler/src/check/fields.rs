@@ -158,11 +158,14 @@ impl Checker<'_> {
                 let order = self.order(order);
                 Kind::Int(self.int(*int, typed.as_ref(), span, order))
             }
-            Type::Bytes { extent: size, text, typed } => {
+            Type::Bytes { extent: size, text, escaped, typed } => {
+                self.field(id).escaped = *escaped;
                 let extent = extent(self, Some(size))?;
                 let constant = if let Extent::Size(size) = &extent { size.number() } else { None };
                 match constant.and_then(|len| usize::try_from(len).ok()) {
-                    Some(len @ 1..=MAX_ARRAY) if !text => Kind::Fixed { len, typed: typed.clone() },
+                    Some(len @ 1..=MAX_ARRAY) if !text && !escaped => {
+                        Kind::Fixed { len, typed: typed.clone() }
+                    }
                     _ if typed.is_none() => Kind::Bytes { extent, text: *text },
                     _ => {
                         let what = format!(

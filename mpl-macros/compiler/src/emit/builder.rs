@@ -26,6 +26,7 @@ impl Emitter<'_> {
         let defaults = inputs.iter().map(|&id| self.default(id));
         let (generics, marker, args_type, body) =
             (self.builder_generics(), self.own_marker(), self.args_type(), self.write());
+        let inline = self.inline();
         let overrides = self.overrides_type().map(|ty| {
             let member =
                 q!(#[doc = "Values to write in the place of derived ones."] pub overrides: #ty,);
@@ -53,7 +54,7 @@ impl Emitter<'_> {
             }
 
             impl #generics @Encode<#marker> for #name #generics {
-                #[inline]
+                #inline
                 fn encode(&self, w: &mut @Writer<'_>, args: #args_type) -> @Result<(), @BuildError> {
                     #(let #locals = self.#names;)*
                     #overrides_local
@@ -94,7 +95,7 @@ impl Emitter<'_> {
         }
         q! {
             impl #generics @Build for #ty {
-                #[inline]
+                #[inline(always)]
                 fn write(&self, w: &mut @Writer<'_>) -> @Result<(), @BuildError> {
                     <Self as @Encode<#marker>>::encode(self, w, ())
                 }

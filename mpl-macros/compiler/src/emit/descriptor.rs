@@ -157,8 +157,16 @@ impl Emitter<'_> {
                     let route = option(pseudo.route.as_ref());
                     q!(&@Pseudo { addresses: #addresses, route: #route })
                 }));
-                let (format, payload) =
-                    (if *text { q!(Text) } else { q!(Plain) }, self.packet.payload() == Some(id));
+                let (format, payload) = (
+                    if *text {
+                        q!(Text)
+                    } else if field.escaped {
+                        q!(Escaped)
+                    } else {
+                        q!(Plain)
+                    },
+                    self.packet.payload() == Some(id),
+                );
                 q!(@Kind::Bytes { extent: #extent, format: @Format::#format, payload: #payload, pseudo: #pseudo })
             }
             Kind::Padding { align } => q!(@Kind::Padding { align: #align }),

@@ -35,7 +35,10 @@ impl Emitter<'_> {
                 const SHAPE: @Shape = #shape;
 
                 #inline
-                fn read<'a>(r: &mut @Reader<'a>, args: #args) -> @Result<Self::View<'a>, @Error> { #read }
+                fn read<'a>(r: &mut @Reader<'a>, args: #args) -> @Result<Self::View<'a>, @Error> { <Self as @Packet>::read_inline(r, args) }
+
+                #[inline(always)]
+                fn read_inline<'a>(r: &mut @Reader<'a>, args: #args) -> @Result<Self::View<'a>, @Error> { #read }
 
                 #[inline]
                 fn rebuild(view: &Self::View<'_>, stored: @Stored, w: &mut @Writer<'_>, args: #args) -> @Result<(), @BuildError> {

@@ -6,7 +6,7 @@ use syn::Ident;
 use super::expr::Side;
 use super::types::with_lifetime;
 use super::{Emitter, Local, generated};
-use crate::ir::{Arm, Atom, Extent, FieldId, Kind, Scope};
+use crate::ir::{Arm, Atom, Expr, Extent, Field, FieldId, Kind, Op, Scope};
 use crate::layout::{Item, items};
 
 impl Emitter<'_> {
@@ -172,6 +172,15 @@ impl Emitter<'_> {
         };
         Some(match self.packet[id].extent()? {
             Extent::Size(expr) => size(expr),
+            // One test then serves the usual case.
+            Extent::SizeIf(applies, expr) if self.is_negative_unless(applies, expr) => {
+                let (applies, size) =
+                    (self.condition(applies, Side::Read), self.int(expr, Side::Read));
+                q!(match @size(#size) {
+                    @Ok(size) => size,
+                    size => { @cold(); if #applies { @at(size, #site, #start)? } else { r.rest().len() } }
+                })
+            }
             Extent::SizeIf(applies, expr) => {
                 let (applies, size) = (self.condition(applies, Side::Read), size(expr));
                 q!(if #applies { #size } else { r.rest().len() })
@@ -180,6 +189,20 @@ impl Emitter<'_> {
             Extent::Rest(trailer) => q!(@at(@all_but(r, #trailer), #site, #start)?),
             _ => return None,
         })
+    }
+
+    /// Whether `applies` is `field != k`, and `size` is below zero where the field is `k`.
+    fn is_negative_unless(&self, applies: &Expr, size: &Expr) -> bool {
+        let Expr::Binary(Op::Ne, field, excluded) = applies else { return false };
+        let otherwise = size.map(&|atom| match (atom, &self.packet[atom.field()]) {
+            _ if **field == atom.into() && excluded.number().is_some() => (**excluded).clone(),
+            // Its values from the least up are among those of itself plus the least.
+            (Atom::Value(_), Field { min: Some(min @ Expr::Number(0..)), .. }) => {
+                Expr::from(atom).op(Op::Add, min.clone())
+            }
+            _ => atom.into(),
+        });
+        otherwise.range(self.packet, &mut false).is_some_and(|(_, max)| max < 0)
     }
 
     /// Takes the bytes of `id`, if they can be found without reading them as fields.

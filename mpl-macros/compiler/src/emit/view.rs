@@ -16,7 +16,7 @@ impl Emitter<'_> {
         let docs =
             docs(&self.packet.docs, &format!("A validated view of a `{}` packet.", name.unraw()));
         let (params, args) = self.public_params();
-        let (marker, site, marks) = (self.own_marker(), self.site_value(None), self.marks.len());
+        let (marker, site) = (self.own_marker(), self.site_value(None));
         let (start, end) = (self.read_start(fields), self.read_end());
         let diagram = super::diagram::rustdoc(&self.diagram);
         let common = self.view_items(&name, &q!(#docs #diagram), fields, &q!(#start #end), None);
@@ -31,7 +31,7 @@ impl Emitter<'_> {
                 /// Validates the packet at the start of `bytes`. What follows it is ignored.
                 #[inline]
                 pub fn parse(bytes: &'a [u8], #params) -> @Result<Self, @Error> {
-                    Self::__read(&mut @Reader::new(bytes), #args, &mut [@ABSENT; #marks])
+                    <#marker as @Packet>::read(&mut @Reader::new(bytes), #args)
                 }
 
                 /// Validates the packet at the start of `bytes`, and also returns what follows it.
@@ -156,7 +156,7 @@ impl Emitter<'_> {
             header.is_none()
                 || self.packet.payload().is_some_and(|id| self.packet[id].pseudo.is_some())
         });
-        let (indices, label, inline) = (0..kept, name.unraw().to_string(), self.inline());
+        let (indices, label) = (0..kept, name.unraw().to_string());
         q! {
             #docs
             #[derive(Clone, Copy)]
@@ -168,7 +168,7 @@ impl Emitter<'_> {
             }
 
             impl<'a> #name<'a> {
-                #inline
+                #[inline(always)]
                 fn __read(r: &mut @Reader<'a>, args: #args, at: &mut [usize; #marks]) -> @Result<Self, @Error> {
                     #read
                     @Ok(Self { bytes: r.since(start), args, at: [#(at[#indices]),*], #(#members,)* })

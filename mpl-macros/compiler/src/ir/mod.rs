@@ -79,6 +79,8 @@ pub(crate) struct Field {
     pub given: bool,
     pub brief: bool,
     pub hex: bool,
+    /// Bytes that tools show as text.
+    pub escaped: bool,
     /// The compiler made it from `prefix(..)`.
     pub prefix: bool,
 }
@@ -344,6 +346,7 @@ impl Field {
             given: false,
             brief: false,
             hex: false,
+            escaped: false,
             prefix: false,
         }
     }

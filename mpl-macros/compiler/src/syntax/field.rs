@@ -15,7 +15,7 @@ use crate::diagnostics::mistake;
 use crate::ir::identifier;
 
 const TYPES: &str = "the types are `bit[n]`, `bool`, `byte`, `uint16`, `int32` and the like, `byte[size]`, \
-    `string[size]`, `label`, `array`, `classify`, `custom Type`, and packets, whose names are capitalised";
+    `string[size]`, `text[size]`, `label`, `array`, `classify`, `custom Type`, and packets, whose names are capitalised";
 
 const ATTRIBUTES: &str = "the attributes are `min`, `max`, `const`, `value`, `default`, `align`, `when`, \
     `order`, `variant`, `checksum`, `pseudo`, `given`, `lazy`, `brief` and `hex`";
@@ -92,9 +92,15 @@ impl Parser<'_> {
             if let Some(alias) = self.aliases.borrow().get(&name) {
                 return Ok(alias.clone());
             }
-            if name == "string" || (name == "byte" && input.peek(token::Bracket)) {
+            if name == "string" || name == "text" || (name == "byte" && input.peek(token::Bracket))
+            {
                 let extent = self.size(input)?;
-                return Ok(Type::Bytes { extent, text: name == "string", typed: typed(input)? });
+                return Ok(Type::Bytes {
+                    extent,
+                    text: name == "string",
+                    escaped: name == "text",
+                    typed: typed(input)?,
+                });
             }
             if let Some(int) = int_type(&word, input)? {
                 return Ok(Type::Int { int, typed: typed(input)? });

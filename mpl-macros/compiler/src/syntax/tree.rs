@@ -70,6 +70,8 @@ pub(crate) enum Type {
     Bytes {
         extent: Extent,
         text: bool,
+        /// Written `text`: bytes that tools show as text.
+        escaped: bool,
         typed: Option<TokenStream>,
     },
     Label,

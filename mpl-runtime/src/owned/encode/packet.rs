@@ -156,13 +156,19 @@ impl<'e> Encoder<'e, '_> {
             let value = self.given_number(field)?;
             self.env.set(field.slot, Slot { value, ..Slot::default() });
         }
-        let mut late = Vec::new();
+        let mut late: Vec<(&Field, Late)> = Vec::new();
         for (written, field) in scope.fields.iter().enumerate() {
             self.tail.stopped |= self.is_spent();
             if self.tail.stopped {
                 break;
             }
             self.derive(scope, written, writer)?;
+            // A source route is found by reading the header, which must be whole by its payload.
+            for (field, late) in
+                late.extract_if(.., |(field, _)| self.known(field).is_some()).collect::<Vec<_>>()
+            {
+                self.patch(field, &late, writer)?;
+            }
             let start = writer.position().wrapping_sub(self.start);
             self.env.set(field.slot, Slot { value: self.known(field), start, end: start });
             let value = self.field(field, scope, &mut late, writer)?;
