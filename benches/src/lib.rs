@@ -26,6 +26,11 @@ impl<'w> Race<'w> {
         Self { job: job.into(), items, runners: Vec::new() }
     }
 
+    /// The job's name.
+    pub fn job(&self) -> &str {
+        &self.job
+    }
+
     /// Adds a way to do it. `work` returns a digest of its result, which must equal the others'.
     #[must_use]
     pub fn with(mut self, name: &'static str, mut work: impl FnMut() -> u64 + 'w) -> Self {

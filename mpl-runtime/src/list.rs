@@ -8,7 +8,9 @@ use crate::{BuildError, Cause, Error, ErrorKind, Items, ListWriter, Packet, Read
 
 /// An array that `parse` has validated: an iterator over its elements.
 pub struct List<'a, P: Packet> {
-    reader: Reader<'a>,
+    /// Less than a whole reader, as views and their arms hold many lists.
+    message: &'a [u8],
+    position: usize,
     len: usize,
     args: P::Args,
     element: PhantomData<fn() -> P>,
@@ -50,25 +52,24 @@ fn element<'a, P: Packet>(reader: &mut Reader<'a>, args: P::Args) -> Result<P::V
     Ok(view)
 }
 
-/// Steps over the elements, and counts them.
+/// The number of elements, and where they end. It takes the reader by value so that the caller's
+/// can stay in registers.
 #[inline]
 fn validate<P: Packet>(
-    reader: &mut Reader<'_>,
+    mut reader: Reader<'_>,
     end: ListEnd,
     args: P::Args,
     site: &'static Site,
-) -> Result<usize, Error> {
-    // A copy can stay in registers.
-    let (mut cursor, mut len) = (*reader, 0_usize);
+) -> Result<(usize, usize), Error> {
+    let mut len = 0_usize;
     while !end
-        .reached(&mut cursor, len)
-        .map_err(|kind| Error::new(site, cursor.position(), kind))?
+        .reached(&mut reader, len)
+        .map_err(|kind| Error::new(site, reader.position(), kind))?
     {
-        element::<P>(&mut cursor, args)?;
+        element::<P>(&mut reader, args)?;
         len = len.wrapping_add(1);
     }
-    *reader = cursor;
-    Ok(len)
+    Ok((len, reader.position()))
 }
 
 impl<'a, P: Packet> List<'a, P> {
@@ -81,13 +82,13 @@ impl<'a, P: Packet> List<'a, P> {
         args: P::Args,
         site: &'static Site,
     ) -> Result<Self, Error> {
-        let first = reader.into_validated();
-        let len = if matches!(end, ListEnd::Count(0)) {
-            0
-        } else {
-            validate::<P>(reader, end, args, site)?
+        let (message, position) = (reader.message(), reader.message_position());
+        let (len, after) = match end {
+            ListEnd::Count(0) => (0, reader.position()),
+            _ => validate::<P>(*reader, end, args, site)?,
         };
-        Ok(Self { reader: first, len, args, element: PhantomData })
+        reader.seek(after);
+        Ok(Self { message, position, len, args, element: PhantomData })
     }
 
     /// Whether no element is left.
@@ -103,7 +104,10 @@ impl<'a, P: Packet> Iterator for List<'a, P> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         self.len = self.len.checked_sub(1)?;
-        P::read_inline(&mut self.reader, self.args).ok()
+        let mut reader = Reader::revisit(self.message, self.position);
+        let view = P::read_inline(&mut reader, self.args).ok();
+        self.position = reader.position();
+        view
     }
 
     #[inline]
@@ -139,13 +143,13 @@ impl<'a, P: Packet> LazyList<'a, P> {
 
     /// The bytes of the elements that are left.
     #[inline]
-    pub const fn as_bytes(&self) -> &'a [u8] {
+    pub fn as_bytes(&self) -> &'a [u8] {
         self.reader.rest()
     }
 
     /// Whether no element is left.
     #[inline]
-    pub const fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.as_bytes().is_empty()
     }
 }

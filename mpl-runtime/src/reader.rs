@@ -5,11 +5,12 @@ use crate::{Cause, ErrorKind};
 /// A position in a message. Generated parsers and [`Custom`](crate::Custom) types read through it.
 #[derive(Clone, Copy, Debug)]
 pub struct Reader<'a> {
+    /// From the start of the input to the enclosing length. With a position, and not a shrinking
+    /// slice, a size such as `length - 8` after 8 bytes folds to one comparison with `length`.
     input: &'a [u8],
-    /// Always a part of `input`.
-    rest: &'a [u8],
+    position: usize,
     origin: usize,
-    /// Whether `rest` ends at an enclosing length, so that more input cannot extend it.
+    /// Whether `input` ends at an enclosing length, so that more input cannot extend it.
     bounded: bool,
     validated: bool,
 }
@@ -18,23 +19,23 @@ impl<'a> Reader<'a> {
     /// Starts at the first byte of `input`.
     #[inline]
     pub const fn new(input: &'a [u8]) -> Self {
-        Self { input, rest: input, origin: 0, bounded: false, validated: false }
+        Self { input, position: 0, origin: 0, bounded: false, validated: false }
     }
 
     /// The number of bytes of the input that lie before the cursor.
     #[inline]
-    pub fn position(&self) -> usize {
-        self.rest.as_ptr().addr().wrapping_sub(self.input.as_ptr().addr())
+    pub const fn position(&self) -> usize {
+        self.position
     }
 
     /// The bytes from the cursor to the enclosing length, or to the end of the input.
     #[inline]
-    pub const fn rest(&self) -> &'a [u8] {
-        self.rest
+    pub fn rest(&self) -> &'a [u8] {
+        self.input.get(self.position..).unwrap_or_default()
     }
 
-    /// The input from the start of the innermost packet that declares a `context`, or all of it.
-    /// Back references count from here.
+    /// The input from the start of the innermost packet that declares a `context`, or else from its
+    /// start, up to the enclosing length. Back references count from here.
     #[inline]
     pub fn message(&self) -> &'a [u8] {
         self.input.get(self.origin..).unwrap_or_default()
@@ -56,48 +57,48 @@ impl<'a> Reader<'a> {
     /// Takes one byte.
     #[inline]
     pub fn byte(&mut self) -> Result<u8, ErrorKind> {
-        self.array().map(|&[byte]| byte)
+        let byte = *self.input.get(self.position).ok_or_else(|| self.short_of(1))?;
+        self.position = self.position.wrapping_add(1);
+        Ok(byte)
     }
 
     /// Takes `N` bytes.
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<&'a [u8; N], ErrorKind> {
-        let Some((taken, rest)) = self.rest.split_first_chunk() else {
-            return Err(self.short_of(N));
-        };
-        self.rest = rest;
-        Ok(taken)
+        self.take(N)?.first_chunk().ok_or_else(|| self.short_of(N))
     }
 
     /// Takes `len` bytes.
     #[inline]
     pub fn take(&mut self, len: usize) -> Result<&'a [u8], ErrorKind> {
-        let Some((taken, rest)) = self.rest.split_at_checked(len) else {
-            return Err(self.short_of(len));
-        };
-        self.rest = rest;
+        // An end that wraps lies before the start, which is refused too.
+        let end = self.position.wrapping_add(len);
+        let taken = self.input.get(self.position..end).ok_or_else(|| self.short_of(len))?;
+        self.position = end;
         Ok(taken)
     }
 
     /// Takes `len` bytes, or all that are left if those are fewer.
     #[inline]
     pub fn take_up_to(&mut self, len: usize) -> &'a [u8] {
-        let (taken, rest) = self.rest.split_at(len.min(self.rest.len()));
-        self.rest = rest;
+        let taken = self.rest().get(..len).unwrap_or(self.rest());
+        self.position = self.position.wrapping_add(taken.len());
         taken
     }
 
     /// Takes all that is left.
     #[inline]
     pub fn take_rest(&mut self) -> &'a [u8] {
-        self.take_up_to(usize::MAX)
+        let taken = self.rest();
+        self.position = self.input.len();
+        taken
     }
 
     /// Takes the bytes before the first `sentinel`, and steps over it.
     #[inline]
     pub fn take_until(&mut self, sentinel: &[u8]) -> Result<&'a [u8], ErrorKind> {
-        let Some(len) = find(self.rest, sentinel) else {
-            return Err(self.short_of(self.rest.len().saturating_add(1)));
+        let Some(len) = find(self.rest(), sentinel) else {
+            return Err(self.short_of(self.rest().len().saturating_add(1)));
         };
         let taken = self.take_up_to(len);
         self.take_up_to(sentinel.len());
@@ -117,20 +118,21 @@ impl<'a> Reader<'a> {
 
     /// The error for wanting `len` bytes when fewer are left.
     #[inline]
-    pub const fn short_of(&self, len: usize) -> ErrorKind {
+    pub fn short_of(&self, len: usize) -> ErrorKind {
         if self.bounded {
             ErrorKind::Malformed(Cause::Overrun)
         } else {
-            ErrorKind::Incomplete { needed: len.saturating_sub(self.rest.len()) }
+            ErrorKind::Incomplete { needed: len.saturating_sub(self.rest().len()) }
         }
     }
 
-    /// A reader bounded to `part`, which this reader has handed out.
+    /// A reader bounded to `part`, which this reader has just taken.
     #[doc(hidden)]
     #[inline]
     #[must_use]
-    pub const fn within(&self, part: &'a [u8]) -> Self {
-        Self { rest: part, bounded: true, ..*self }
+    pub fn within(&self, part: &'a [u8]) -> Self {
+        let position = self.position.wrapping_sub(part.len());
+        Self { input: self.since(0), position, bounded: true, ..*self }
     }
 
     /// Makes the message start at `origin`, and returns where it started before.
@@ -144,6 +146,17 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn since(&self, start: usize) -> &'a [u8] {
         self.input.get(start..self.position()).unwrap_or_default()
+    }
+
+    /// A reader at `position` of a `message` that was accepted before.
+    #[inline]
+    pub(crate) const fn revisit(message: &'a [u8], position: usize) -> Self {
+        Self { input: message, position, origin: 0, bounded: true, validated: true }
+    }
+
+    #[inline]
+    pub(crate) const fn seek(&mut self, position: usize) {
+        self.position = position;
     }
 
     #[inline]

@@ -190,10 +190,15 @@ pub fn update<C: Checksum>(stored: u64, change: Change<'_>) -> Option<u64> {
 /// one value that RFC 1624 cannot reach, and it can arise only without a pseudo-header.
 #[inline(always)]
 pub fn revised<C: Checksum>(updated: Option<u64>, covered: &Covered<'_>) -> u64 {
-    let all_zeros = || covered.parts().iter().all(|part| part.iter().all(|byte| *byte == 0));
+    #[cold]
+    fn unless_all_zeros<C: Checksum>(covered: &Covered<'_>) -> u64 {
+        let all_zeros = covered.parts().iter().all(|part| part.iter().all(|byte| *byte == 0));
+        if all_zeros { C::compute(covered) } else { 0 }
+    }
     match updated {
-        Some(checksum) if checksum != 0 || !all_zeros() => checksum,
-        _ => C::compute(covered),
+        Some(0) => unless_all_zeros::<C>(covered),
+        Some(checksum) => checksum,
+        None => C::compute(covered),
     }
 }
 

@@ -33,12 +33,12 @@ mpl! {
         /// The source address.
         src: byte[6] as MacAddr;
         /// The payload's protocol, or in an 802.3 frame its length.
-        ethertype: uint16 as EtherType given hex;
-        /// Under an EtherType, this includes any padding and frame check sequence.
-        payload: byte[if ethertype < 0x600 { ethertype } else { remaining() }];
+        ethertype: uint16 as EtherType hex;
+        /// This includes any padding and frame check sequence.
+        payload: byte[remaining()];
     }
 
-    /// An [`Ethernet`] frame that has a length, which a builder derives.
+    /// An [`Ethernet`] frame that has a length, which bounds its payload.
     pub packet Ieee8023 {
         /// The destination address.
         dst: byte[6] as MacAddr;
@@ -59,9 +59,9 @@ mpl! {
         /// The VLAN identifier.
         id: bit[12] brief;
         /// The payload's protocol, or its length.
-        ethertype: uint16 as EtherType given hex;
+        ethertype: uint16 as EtherType hex;
         /// What follows the tag.
-        payload: byte[if ethertype < 0x600 { ethertype } else { remaining() }];
+        payload: byte[remaining()];
     }
 
     /// Logical link control.

@@ -105,7 +105,7 @@ impl Ipv4<'_> {
     /// Whether this is a part of a larger packet.
     #[inline]
     pub fn is_fragment(&self) -> bool {
-        self.more_fragments() | (self.fragment_offset() != 0)
+        self.more_fragments() || self.fragment_offset() != 0
     }
 }
 

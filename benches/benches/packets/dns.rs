@@ -38,17 +38,17 @@ pub(crate) fn race() -> Race<'static> {
 #[inline(never)]
 fn mpl(bytes: &[u8]) -> u64 {
     let (message, mut digest) = (Dns::parse(bytes).unwrap(), 0);
-    for record in
-        [message.answers(), message.authorities(), message.additionals()].into_iter().flatten()
-    {
-        let data = match record.data() {
-            RecordData::A(address) => address.to_bits().into(),
-            RecordData::Cname(name) | RecordData::Ns(name) => {
-                name.labels().next().map_or(0, <[u8]>::len) as u64
-            }
-            _ => 0,
-        };
-        digest += data + u64::from(record.ttl()) + u64::from(record.rtype().0);
+    for section in [message.answers(), message.authorities(), message.additionals()] {
+        for record in section {
+            let data = match record.data() {
+                RecordData::A(address) => address.to_bits().into(),
+                RecordData::Cname(name) | RecordData::Ns(name) => {
+                    name.labels().next().map_or(0, <[u8]>::len) as u64
+                }
+                _ => 0,
+            };
+            digest += data + u64::from(record.ttl()) + u64::from(record.rtype().0);
+        }
     }
     digest
 }
@@ -56,18 +56,18 @@ fn mpl(bytes: &[u8]) -> u64 {
 #[inline(never)]
 fn hickory(bytes: &[u8]) -> u64 {
     let (message, mut digest) = (Message::from_vec(bytes).unwrap(), 0);
-    for record in
-        [&message.answers, &message.authorities, &message.additionals].into_iter().flatten()
-    {
-        let first =
-            |name: &hickory_proto::rr::Name| name.iter().next().map_or(0, <[u8]>::len) as u64;
-        let data = match &record.data {
-            RData::A(address) => address.to_bits().into(),
-            RData::CNAME(name) => first(name),
-            RData::NS(name) => first(name),
-            _ => 0,
-        };
-        digest += data + u64::from(record.ttl) + u64::from(u16::from(record.record_type()));
+    for section in [&message.answers, &message.authorities, &message.additionals] {
+        for record in section {
+            let first =
+                |name: &hickory_proto::rr::Name| name.iter().next().map_or(0, <[u8]>::len) as u64;
+            let data = match &record.data {
+                RData::A(address) => address.to_bits().into(),
+                RData::CNAME(name) => first(name),
+                RData::NS(name) => first(name),
+                _ => 0,
+            };
+            digest += data + u64::from(record.ttl) + u64::from(u16::from(record.record_type()));
+        }
     }
     digest
 }

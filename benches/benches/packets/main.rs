@@ -29,6 +29,12 @@ fn main() {
     let criterion = &mut quick.configure_from_args();
     let races =
         [parse::race(), build::race(), checksum(), dns::race()].into_iter().chain(echo::races());
+    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-') && arg != "ratios");
+    let races = races.filter(|race| {
+        filter
+            .as_ref()
+            .is_none_or(|filter| filter.contains(race.job()) || race.job().contains(filter))
+    });
     let table: String = races.map(|race| race.run(criterion)).collect();
     println!("{table}");
 }

@@ -2,7 +2,6 @@
 
 use melange_protocols::layers::{Layer, Layers};
 use mpl_runtime::owned::{Data, Detail, Record, Recorder};
-use mpl_runtime::reflect::walk;
 
 use super::Text;
 use crate::capture::Frame;
@@ -45,12 +44,12 @@ fn record(layer: &Layer<'_>, detail: Detail) -> Record {
         record.set(param.name, *arg);
     }
     let mut recorder = Recorder::new(detail);
-    let size = walk(descriptor, layer.args, None, layer.bytes, &mut recorder);
+    let trailer = layer.walk(&mut recorder);
     record.fields.append(&mut recorder.finish().fields);
     if let Some(payload) = layer.protocol.payload().filter(|_| layer.carries) {
         record.remove(payload);
     }
-    if let Some(trailer @ [_, ..]) = size.ok().and_then(|size| layer.bytes.get(size..)) {
+    if !trailer.is_empty() {
         record.set(json::TRAILER, trailer);
     }
     record

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use melange_protocols::layers::{Layer, Layers};
 use mpl_runtime::Error;
-use mpl_runtime::reflect::{Arm, Expr, Field, Group, Kind, Role, Value, Visitor, walk};
+use mpl_runtime::reflect::{Arm, Expr, Field, Group, Kind, Role, Value, Visitor};
 
 use super::Text;
 use crate::capture::Frame;
@@ -18,9 +18,7 @@ pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Laye
     for layer in layers {
         text.put(separator).put(layer.protocol.name());
         separator = " | ";
-        let mut line = Line::new(text, &layer);
-        // The line has the error.
-        let _ = walk(layer.protocol.descriptor(), layer.args, None, layer.bytes, &mut line);
+        layer.walk(&mut Line::new(text, &layer));
     }
     if separator == " " {
         text.put(" link=").number(frame.link.0).put(" data=").number(frame.data.len()).put("B");

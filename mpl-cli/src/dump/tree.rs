@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use melange_protocols::layers::Layers;
 use mpl_runtime::Error;
-use mpl_runtime::reflect::{Field, Group, Value, Visitor, walk};
+use mpl_runtime::reflect::{Field, Group, Value, Visitor};
 
 use super::Text;
 use crate::capture::Frame;
@@ -26,14 +26,7 @@ pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Laye
         tree.depth = 2;
         (tree.carried, tree.partial) =
             (layer.protocol.payload().filter(|_| layer.carries), layer.partial);
-        let size = walk(
-            layer.protocol.descriptor(),
-            layer.args,
-            layer.pseudo_header,
-            layer.bytes,
-            &mut tree,
-        );
-        if let Some(trailer @ [_, ..]) = size.ok().and_then(|size| layer.bytes.get(size..)) {
+        if let trailer @ [_, ..] = layer.walk(&mut tree) {
             tree.bytes("(trailer)", trailer);
         }
     }

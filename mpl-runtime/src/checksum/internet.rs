@@ -13,8 +13,10 @@ pub struct Internet;
 pub struct InternetOrZero;
 
 impl Checksum for Internet {
-    const UPDATE: Option<fn(u64, Change<'_>) -> u64> =
-        Some(|stored, change| update(stored, change).into());
+    const UPDATE: Option<fn(u64, Change<'_>) -> u64> = Some(
+        #[inline(always)]
+        |stored, change| update(stored, change).into(),
+    );
 
     #[inline(always)]
     fn compute(covered: &Covered<'_>) -> u64 {
@@ -29,8 +31,10 @@ impl Checksum for Internet {
 }
 
 impl Checksum for InternetOrZero {
-    const UPDATE: Option<fn(u64, Change<'_>) -> u64> =
-        Some(|stored, change| if stored == 0 { 0 } else { nonzero(update(stored, change)) });
+    const UPDATE: Option<fn(u64, Change<'_>) -> u64> = Some(
+        #[inline(always)]
+        |stored, change| if stored == 0 { 0 } else { nonzero(update(stored, change)) },
+    );
 
     #[inline(always)]
     fn compute(covered: &Covered<'_>) -> u64 {

@@ -260,7 +260,8 @@ impl Scan {
         reader.take_up_to(self.at);
         reader.set_origin(self.place.origin);
         if self.place.end.is_some() {
-            reader = reader.within(self.rest(input));
+            let region = reader.take_up_to(self.rest(input).len());
+            reader = reader.within(region);
         }
         match (custom.read)(&mut reader, &args, None) {
             Ok(number) => {

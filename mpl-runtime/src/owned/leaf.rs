@@ -109,7 +109,9 @@ fn unescape(mut text: &[u8]) -> Result<Vec<u8>, String> {
                 rest
             }
             _ => {
-                return Err(r"in this text, a backslash starts `\\` or a byte such as `\xff`".into());
+                return Err(
+                    r"in this text, a backslash starts `\\` or a byte such as `\xff`".into()
+                );
             }
         };
     }

@@ -128,7 +128,7 @@ const LABEL_TYPE: ErrorKind = invalid("a label is of an unknown type");
 
 /// Checks the rest of a name that has `size` bytes so far and goes on at `at`. Each part must lie
 /// wholly before the part that points to it, the first of them within `earlier`.
-#[inline]
+#[inline(always)]
 fn follow(mut earlier: &[u8], mut at: usize, mut size: usize) -> Result<(), ErrorKind> {
     const FORWARDS: ErrorKind = invalid("a name's pointer does not point backwards");
     for _ in 0..MAX_POINTERS {
@@ -161,25 +161,24 @@ impl<'a> Custom<'a> for Name<'a> {
     #[inline(always)]
     fn read(reader: &mut Reader<'a>, _: (bool,)) -> Result<Self, ErrorKind> {
         let name = Self { message: reader.message(), start: reader.message_position() };
-        let (rest, mut size) = (reader.rest(), 0_usize);
+        let start = reader.position();
         loop {
-            let end = size.wrapping_add(1);
-            match *rest.get(size).ok_or_else(|| reader.short_of(end))? {
-                high @ POINTER.. => {
-                    let low = reader.take(end.wrapping_add(1))?.last().copied().unwrap_or(0);
-                    if !reader.is_validated() {
-                        let earlier = name.message.get(..name.start).unwrap_or_default();
-                        follow(earlier, target(high, low), size)?;
-                    }
-                    return Ok(name);
-                }
-                0 => return reader.take(end).map(|_| name),
-                length @ 1..=Name::MAX_LABEL => size = end.wrapping_add(length.into()),
-                _ => return Err(LABEL_TYPE),
-            }
+            let size = reader.position().wrapping_sub(start);
             if size >= Name::MAX_SIZE {
                 return Err(TOO_LONG);
             }
+            match reader.byte()? {
+                high @ POINTER.. => {
+                    let at = target(high, reader.byte()?);
+                    if !reader.is_validated() {
+                        follow(name.message.get(..name.start).unwrap_or_default(), at, size)?;
+                    }
+                    return Ok(name);
+                }
+                0 => return Ok(name),
+                length @ 1..=Name::MAX_LABEL => reader.take(length.into())?,
+                _ => return Err(LABEL_TYPE),
+            };
         }
     }
 

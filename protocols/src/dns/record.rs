@@ -43,10 +43,10 @@ mpl! {
         length: uint16;
         /// The data.
         data: classify (rtype) [length] {
-            /// An IPv4 address.
-            A when (class != Ch && (length != 0 || class & 0xfffe != 254)) => A(byte[4] as Ipv4Addr),
             /// No data, as in an update's prerequisites and deletions (RFC 2136).
-            _ when (length == 0 && class & 0xfffe == 254 && rtype != Opt) => Empty,
+            _ when (length == 0 && (class == None || class == Any) && rtype != Opt) => Empty,
+            /// An IPv4 address.
+            A when (class != Ch) => A(byte[4] as Ipv4Addr),
             /// An IPv6 address (RFC 3596).
             Aaaa => Aaaa(byte[16] as Ipv6Addr),
             /// A server of the zone.

@@ -16,9 +16,10 @@ mod guess;
 mod protocol;
 
 use mpl_runtime::PseudoHeader;
+use mpl_runtime::reflect::{Visitor, walk};
 pub use protocol::{Protocol, Table};
 
-use crate::ethernet::{EtherType, EthernetHeader, Llc, Snap, VlanHeader};
+use crate::ethernet::{EtherType, Ethernet, Llc, Snap, Vlan};
 use crate::ip::{Ah, IpProtocol};
 use crate::ipv4::Ipv4Header;
 use crate::ipv6::{Ipv6Fragment, Ipv6Header, Ipv6Options, Ipv6Routing};
@@ -26,7 +27,7 @@ use crate::link::{LinkType, Null, Sll, Sll2};
 use crate::{dns, gre, icmp, icmpv6, ssh, tcp, udp, vxlan};
 
 /// One protocol's part of a frame. It may be malformed or cut short, and is then the last of the
-/// layers within it. [`walk`](mpl_runtime::reflect::walk) reads it by its protocol's descriptor.
+/// layers within it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Layer<'a> {
@@ -45,6 +46,8 @@ pub struct Layer<'a> {
     pub quoted: bool,
     /// Whether the next layer lies in its [`payload`](Protocol::payload).
     pub carries: bool,
+    /// `bytes`, and the padding after an 802.3 length.
+    padded: &'a [u8],
 }
 
 /// The [`Layer`]s of a frame, outermost first.
@@ -79,6 +82,7 @@ impl<'a> Layers<'a> {
             partial: false,
             quoted: false,
             carries: false,
+            padded: frame,
         };
         Self { next: protocol.map(first), sibling: None, ports: &[], depth: 0 }
     }
@@ -94,14 +98,12 @@ impl<'a> Layers<'a> {
     fn inner(&mut self, layer: Layer<'a>) -> Option<Layer<'a>> {
         let bytes = layer.bytes;
         match layer.protocol {
-            Protocol::Ethernet => {
-                let frame = EthernetHeader::parse(bytes).ok()?;
-                layer.cut_if(frame.cut_off() > 0).by_ethertype(frame.ethertype(), frame.payload())
-            }
-            Protocol::Vlan => {
-                let tag = VlanHeader::parse(bytes).ok()?;
-                layer.cut_if(tag.cut_off() > 0).by_ethertype(tag.ethertype(), tag.payload())
-            }
+            Protocol::Ethernet => Ethernet::parse(bytes)
+                .ok()
+                .and_then(|frame| layer.by_ethertype(frame.ethertype(), frame.payload())),
+            Protocol::Vlan => Vlan::parse(bytes)
+                .ok()
+                .and_then(|tag| layer.by_ethertype(tag.ethertype(), tag.payload())),
             Protocol::Llc => {
                 let llc = Llc::parse(bytes)
                     .ok()
@@ -208,6 +210,14 @@ impl<'a> Iterator for Layers<'a> {
 }
 
 impl<'a> Layer<'a> {
+    /// Tells `visitor` its fields, and returns the bytes after it in the payload that holds it.
+    #[inline]
+    pub fn walk(&self, visitor: &mut impl Visitor) -> &'a [u8] {
+        let size =
+            walk(self.protocol.descriptor(), self.args, self.pseudo_header, self.bytes, visitor);
+        self.padded.get(size.unwrap_or(self.bytes.len())..).unwrap_or_default()
+    }
+
     /// The layer in the payload of an IP header, or of an extension of one.
     #[inline]
     fn under_ip(self) -> Option<Self> {
@@ -249,7 +259,7 @@ impl<'a> Layer<'a> {
 
     #[inline]
     fn holding(self, protocol: Protocol, bytes: &'a [u8]) -> Self {
-        Self { protocol, bytes, args: guess::args(protocol, bytes), ..self }
+        Self { protocol, bytes, padded: bytes, args: guess::args(protocol, bytes), ..self }
     }
 
     #[inline]
@@ -265,7 +275,9 @@ impl<'a> Layer<'a> {
     #[inline]
     fn by_ethertype(self, ethertype: EtherType, payload: &'a [u8]) -> Option<Self> {
         if ethertype.is_length() {
-            return (!payload.is_empty()).then(|| self.holding(Protocol::Llc, payload));
+            let own = payload.get(..ethertype.0.into());
+            let llc = self.cut_if(own.is_none()).holding(Protocol::Llc, own.unwrap_or(payload));
+            return (!llc.bytes.is_empty()).then_some(Self { padded: payload, ..llc });
         }
         self.by(Table::EtherType, ethertype.0, payload)
     }

@@ -212,7 +212,17 @@ impl Emitter<'_> {
             let sentinel = Literal::byte_string(sentinel);
             return Some(q!(@at(r.take_until(#sentinel), #site, #start)?));
         }
-        self.read_size(id).map(|size| q!({ let len = #size; @at(r.take(len), #site, #start)? }))
+        let take = |size| q!({ let len = #size; @at(r.take(len), #site, #start)? });
+        match self.packet[id].extent()? {
+            Extent::Rest(0) => Some(q!(r.take_rest())),
+            Extent::SizeIf(applies, size) if !self.is_negative_unless(applies, size) => {
+                let (applies, size) =
+                    (self.condition(applies, Side::Read), self.int(size, Side::Read));
+                let sized = take(q!(@at(@size(#size), #site, #start)?));
+                Some(q!(if #applies #sized else { r.take_rest() }))
+            }
+            _ => self.read_size(id).map(take),
+        }
     }
 
     fn list_end(&self, id: FieldId, extent: &Extent) -> TokenStream {
