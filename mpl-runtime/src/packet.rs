@@ -2,7 +2,7 @@
 
 use core::fmt::{Debug, Display};
 
-use crate::reflect::{Descriptor, Entropy};
+use crate::reflect::{Descriptor, Entropy, Visitor};
 use crate::{BuildError, BuildErrorKind, ByteOrder, Error, ErrorKind, Reader, Writer};
 
 /// A compiled spec. `mpl!` implements it for each view, as `View<'static>`, so that code can be
@@ -23,6 +23,11 @@ pub trait Packet: 'static {
     /// [`read`](Self::read), always inlined, so that a loop pays only for the fields that it uses.
     #[doc(hidden)]
     fn read_inline<'a>(reader: &mut Reader<'a>, args: Self::Args) -> Result<Self::View<'a>, Error>;
+
+    /// Tells `visitor` the fields that `view` has accessors for, several times faster than
+    /// [`walk`](crate::reflect::walk) can. It gives no byte ranges or checksums, and stops, without
+    /// leaving its groups, at the first malformed element of a `lazy` array.
+    fn visit<V: Visitor>(view: &Self::View<'_>, visitor: &mut V) -> Result<(), Error>;
 
     /// Writes `view` again, field by field.
     fn rebuild(

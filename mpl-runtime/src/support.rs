@@ -12,6 +12,7 @@ pub use core::result::Result::{self, Err, Ok};
 
 pub use crate::checksum::{Change, Checksum, Covered, Internet, InternetOrZero};
 pub use crate::list::ListEnd;
+pub use crate::reflect::tell::*;
 pub use crate::reflect::*;
 pub use crate::*;
 

@@ -14,7 +14,12 @@ use mpl_runtime::owned::Detail;
 use mpl_runtime::{Args, Packet, laws};
 
 fn each_frame(capture: &[u8], mut each: impl FnMut(Frame<'_>)) {
-    let each = |frame: Option<Frame<'_>>| Ok::<_, ReadError>(frame.into_iter().for_each(&mut each));
+    let each = |frame: Option<Frame<'_>>| {
+        if let Some(frame) = frame {
+            each(frame);
+        }
+        Ok::<_, ReadError>(())
+    };
     Capture::new(capture).try_for_each(each).unwrap();
 }
 

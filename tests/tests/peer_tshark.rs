@@ -168,11 +168,10 @@ fn rows() -> Vec<Row> {
     let row = |line: &'static str| {
         let mut words = line.split_whitespace();
         let (theirs, paths) = (words.next()?, words.next()?);
-        let sections = |path: &str| match path.contains("RECORDS") {
-            true => ["answers", "authorities", "additionals"]
-                .map(|it| path.replace("RECORDS", it))
-                .to_vec(),
-            false => vec![path.to_owned()],
+        let sections = |path: &str| {
+            let all =
+                ["answers", "authorities", "additionals"].map(|it| path.replace("RECORDS", it));
+            all.into_iter().take(if path.contains("RECORDS") { 3 } else { 1 })
         };
         let factor = words.next().map_or(1, |factor| factor.parse().unwrap());
         Some(Row { theirs, ours: paths.split('|').flat_map(sections).collect(), factor })
@@ -180,23 +179,19 @@ fn rows() -> Vec<Row> {
     FIELDS.lines().filter_map(row).collect()
 }
 
-fn collect(value: &Value, path: &[&str], factor: u64, found: &mut Vec<String>) {
-    match (value, path) {
+fn collect(value: &Value, path: &[&str], factor: u64) -> Vec<String> {
+    vec![match (value, path) {
         (Value::Array(items), _) => {
-            items.iter().for_each(|item| collect(item, path, factor, found))
+            return items.iter().flat_map(|item| collect(item, path, factor)).collect();
         }
         (_, [key, rest @ ..]) => {
-            value.get(key).into_iter().for_each(|it| collect(it, rest, factor, found))
+            return value.get(key).map_or(Vec::new(), |it| collect(it, rest, factor));
         }
-        (Value::Bool(flag), []) => found.push(u8::from(*flag).to_string()),
-        (Value::Number(number), []) => {
-            found.push(number.as_u64().unwrap().strict_mul(factor).to_string())
-        }
-        (Value::String(name), []) if name == "." => found.push("<Root>".into()),
-        (text, []) => {
-            found.push(text.as_str().unwrap().trim_end_matches('.').replace("\\032", " "))
-        }
-    }
+        (Value::Bool(flag), []) => u8::from(*flag).to_string(),
+        (Value::Number(number), []) => number.as_u64().unwrap().strict_mul(factor).to_string(),
+        (Value::String(name), []) if name == "." => "<Root>".into(),
+        (text, []) => text.as_str().unwrap().trim_end_matches('.').replace("\\032", " "),
+    }]
 }
 
 fn ours(frame: &Value, row: &Row) -> Vec<String> {
@@ -204,7 +199,7 @@ fn ours(frame: &Value, row: &Row) -> Vec<String> {
     for layer in frame["layers"].as_array().unwrap() {
         for path in row.ours.iter().map(|path| path.split('.').collect::<Vec<_>>()) {
             if layer["layer"] == path[0] {
-                collect(layer, &path[1..], row.factor, &mut found);
+                found.extend(collect(layer, &path[1..], row.factor));
             }
         }
     }

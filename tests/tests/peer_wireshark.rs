@@ -345,7 +345,7 @@ struct Reference {
 }
 
 impl Visitor for Reference {
-    fn value(&mut self, field: &'static Field, value: Value<'_>, bytes: Range<usize>) {
+    fn value(&mut self, field: &'static Field, value: &Value<'_>, bytes: Range<usize>) {
         let number = value.as_number().filter(|_| bytes.len() <= 8);
         self.integers.extend(number.map(|number| (field.name(), number)));
     }

@@ -18,7 +18,11 @@ pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Laye
     for layer in layers {
         text.put(separator).put(layer.protocol.name());
         separator = " | ";
-        layer.walk(&mut Line::new(text, &layer));
+        let start = text.bytes.len();
+        if !layer.visit(&mut Line::new(text, &layer)) {
+            text.bytes.truncate(start);
+            layer.walk(&mut Line::new(text, &layer));
+        }
     }
     if separator == " " {
         text.put(" link=").number(frame.link.0).put(" data=").number(frame.data.len()).put("B");
@@ -47,6 +51,7 @@ struct Line<'t> {
 const OPEN_ARRAY: u64 = 1;
 
 impl<'t> Line<'t> {
+    #[inline]
     fn new(text: &'t mut Text, layer: &Layer<'_>) -> Self {
         let last = match layer.protocol {
             _ if layer.carries => [None; 2],
@@ -74,11 +79,12 @@ impl<'t> Line<'t> {
         self.text
     }
 
-    #[inline]
+    #[inline(always)]
     fn named(&mut self, field: &Field) -> &mut Text {
         if self.arrays == 0 { self.text.put(" ").put(field.name()).put("=") } else { self.word() }
     }
 
+    #[inline(always)]
     fn shown(&mut self, field: &'static Field, value: &Value<'_>) {
         match value {
             Value::Bool(false) | Value::Bytes([]) => return,
@@ -95,7 +101,17 @@ impl<'t> Line<'t> {
         };
     }
 
+    /// A field that is not `brief`, but is all of its group or stands for the layers not shown.
+    #[inline(never)]
+    fn shown_here(&mut self, field: &'static Field, value: &Value<'_>) {
+        let bare = usize::from(std::mem::take(&mut self.sole));
+        self.arrays = self.arrays.wrapping_add(bare);
+        self.shown(field, value);
+        self.arrays = self.arrays.wrapping_sub(bare);
+    }
+
     /// The tag's name says the most, then the arm's; its number is added if the arm leaves it open.
+    #[inline]
     fn arm(&mut self, arm: &Arm) {
         self.sole = matches!(arm.scope.fields, [only] if only.name().bytes().filter(|byte| *byte != b'_').eq(arm.name.bytes().map(|byte| byte.to_ascii_lowercase())));
         let Some((tag, name, number)) = self.tag.take() else { return };
@@ -107,25 +123,26 @@ impl<'t> Line<'t> {
 }
 
 impl Visitor for Line<'_> {
-    #[inline]
-    fn value(&mut self, field: &'static Field, value: Value<'_>, _: Range<usize>) {
-        if self.hidden > 0 {
-        } else if field.role == Role::Tag {
-            match value.as_number() {
-                Some(number) => self.tag = Some((field, Text::name(field, &value), number)),
-                None => self.shown(field, &value),
+    #[inline(always)]
+    fn wants(&self, field: &'static Field) -> bool {
+        let last = || self.open == 0 && self.last.iter().any(|name| *name == Some(field.name()));
+        self.hidden == 0 && (field.brief || (self.sole && field.role == Role::Given) || last())
+    }
+
+    #[inline(always)]
+    fn value(&mut self, field: &'static Field, value: &Value<'_>, _: Range<usize>) {
+        match value.as_number() {
+            _ if self.hidden > 0 => {}
+            Some(number) if field.role == Role::Tag => {
+                self.tag = Some((field, Text::name(field, value), number))
             }
-        } else if field.brief || (self.open == 0 && self.last.contains(&Some(field.name()))) {
-            self.shown(field, &value);
-        } else if self.sole && field.role == Role::Given {
-            self.sole = false;
-            self.arrays = self.arrays.wrapping_add(1);
-            self.shown(field, &value);
-            self.arrays = self.arrays.wrapping_sub(1);
+            _ if field.brief || field.role == Role::Tag => self.shown(field, value),
+            _ if self.wants(field) => self.shown_here(field, value),
+            _ => {}
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, field: &'static Field, group: Group) {
         let wanted = field.brief || matches!(group, Group::Arm(_));
         if self.hidden > 0 || !wanted {
@@ -158,13 +175,12 @@ impl Visitor for Line<'_> {
         }
         if self.open & 3 == OPEN_ARRAY {
             self.arrays = self.arrays.wrapping_sub(1);
-            match self.empty_from.take() {
-                Some(len) => self.text.bytes.truncate(len),
-                None => {
-                    // An element that is cut short may have shown nothing.
-                    self.text.bytes.pop_if(|last| *last == b',');
-                    self.text.put("]");
-                }
+            if let Some(len) = self.empty_from.take() {
+                self.text.bytes.truncate(len);
+            } else {
+                // An element that is cut short may have shown nothing.
+                self.text.bytes.pop_if(|last| *last == b',');
+                self.text.put("]");
             }
         }
         (self.open, self.sole) = (self.open >> 2, false);

@@ -15,7 +15,7 @@ pub(super) struct Text {
 }
 
 impl Text {
-    #[inline]
+    #[inline(always)]
     pub(super) fn put(&mut self, text: &str) -> &mut Self {
         self.bytes.extend_from_slice(text.as_bytes());
         self
@@ -46,14 +46,14 @@ impl Text {
     }
 
     /// The name of `value`, if `field` has one for it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn name(field: &Field, value: &Value<'_>) -> Option<&'static str> {
         let Kind::Integer(integer) = &field.kind else { return None };
         integer.format.name_of(value.as_number()?)
     }
 
     /// `value` itself, never its name.
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(&mut self, field: &Field, value: &Value<'_>) -> &mut Self {
         match (value, &field.kind) {
             (Value::Unsigned(number), Kind::Integer(integer)) if integer.hex => {
@@ -63,14 +63,15 @@ impl Text {
             (Value::Unsigned(number), _) if let Ok(number) = u64::try_from(*number) => {
                 self.number(number)
             }
-            (Value::Ipv4(address), _) => {
-                let [a, b, c, d] = address.octets();
-                self.number(a).put(".").number(b).put(".").number(c).put(".").number(d)
-            }
+            (Value::Ipv4(address), _) => self.ipv4(address.octets()),
             (Value::Escaped(bytes), _) => self.put("\"").display(bytes.escape_ascii()).put("\""),
             (Value::Text(text), _) => self.display(format_args!("{text:?}")),
             _ => self.display(value),
         }
+    }
+
+    fn ipv4(&mut self, [a, b, c, d]: [u8; 4]) -> &mut Self {
+        self.number(a).put(".").number(b).put(".").number(c).put(".").number(d)
     }
 
     pub(super) fn fault(&mut self, error: &Error) -> &mut Self {

@@ -70,15 +70,15 @@ impl Tree<'_> {
 impl Visitor for Tree<'_> {
     const VERIFY: bool = true;
 
-    fn value(&mut self, field: &'static Field, value: Value<'_>, _: Range<usize>) {
+    fn value(&mut self, field: &'static Field, value: &Value<'_>, _: Range<usize>) {
         match value {
             Value::Bytes(bytes) if self.carried == Some(field.name()) => {
                 self.line().put(field.name()).put(": ").size(bytes.len());
             }
             Value::Bytes(bytes) => self.bytes(field.name(), bytes),
             _ => {
-                self.line().put(field.name()).put(": ").value(field, &value);
-                if let Some(name) = Text::name(field, &value) {
+                self.line().put(field.name()).put(": ").value(field, value);
+                if let Some(name) = Text::name(field, value) {
                     self.text.put(" (").put(name).put(")");
                 }
             }

@@ -100,17 +100,18 @@ fn decides(data: &Data, custom: &CustomValue<'_>) -> bool {
 }
 
 impl Visitor for Recorder {
-    fn value(&mut self, field: &'static Field, value: Value<'_>, _: Range<usize>) {
+    fn value(&mut self, field: &'static Field, value: &Value<'_>, _: Range<usize>) {
         if self.detail == Detail::Meaning && matches!(field.role, Role::Derived | Role::Stored) {
             return;
         }
-        let data = match value {
+        let data = match *value {
             Value::Bool(flag) => flag.into(),
             Value::Unsigned(number) => Data::Unsigned(number),
             Value::Signed(number) => number.into(),
             Value::Bytes(bytes) => bytes.into(),
             Value::Custom(custom) => return self.custom(field, custom),
-            Value::Text(_)
+            Value::Shown(_)
+            | Value::Text(_)
             | Value::Escaped(_)
             | Value::Ipv4(_)
             | Value::Ipv6(_)

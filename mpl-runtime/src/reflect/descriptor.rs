@@ -432,6 +432,7 @@ impl Integer {
 
 impl Format {
     /// The name of `number`, if it has one.
+    #[inline]
     pub fn name_of(self, number: i128) -> Option<&'static str> {
         let Self::Names(names) = self else { return None };
         names.iter().find(|(named, _)| *named == number).map(|(_, name)| *name)

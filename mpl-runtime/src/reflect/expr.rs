@@ -108,17 +108,25 @@ impl Env<'_> {
 
     /// The value of `expr`, unless it needs something that is not known yet. `packet` has the
     /// bytes so far.
+    #[inline(always)]
     pub(crate) fn eval(
         &self,
         expr: &Expr,
         packet: &[u8],
         remaining: Option<usize>,
     ) -> Option<i128> {
+        match *expr {
+            Expr::Number(number) => Some(number),
+            Expr::Value(slot) | Expr::Count(slot) => self.0.get(slot)?.value,
+            _ => self.eval_compound(expr, packet, remaining),
+        }
+    }
+
+    fn eval_compound(&self, expr: &Expr, packet: &[u8], remaining: Option<usize>) -> Option<i128> {
         let eval = |expr| self.eval(expr, packet, remaining);
         Some(match *expr {
-            Expr::Number(number) => number,
+            Expr::Number(_) | Expr::Value(_) | Expr::Count(_) => eval(expr)?,
             Expr::Bytes(_) => return None,
-            Expr::Value(slot) | Expr::Count(slot) => self.get(slot).value?,
             Expr::Start(slot) => self.get(slot).start as i128,
             Expr::End(slot) => self.get(slot).end as i128,
             Expr::Is(slot, bytes) => {
@@ -170,6 +178,7 @@ impl core::ops::Deref for ArgList {
 }
 
 impl Op {
+    #[inline]
     fn apply(self, left: i128, right: i128) -> Option<i128> {
         Some(match self {
             Self::Add => left.wrapping_add(right),

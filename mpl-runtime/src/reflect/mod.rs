@@ -6,6 +6,7 @@
 mod descriptor;
 mod entropy;
 mod expr;
+pub(crate) mod tell;
 mod value;
 mod walk;
 
@@ -17,5 +18,5 @@ pub use entropy::Entropy;
 #[cfg(feature = "alloc")]
 pub(crate) use expr::{Env, Slot};
 pub use expr::{Expr, Op};
-pub use value::{CustomValue, Value};
+pub use value::{CustomValue, Shown, Value};
 pub use walk::{Group, Visitor, walk};

@@ -29,10 +29,18 @@ pub enum Value<'v> {
     Mac(MacAddr),
     /// The value of a custom type.
     Custom(&'v CustomValue<'v>),
+    /// The same from a view, which does not keep its bytes.
+    Shown(&'v dyn Shown),
 }
+
+/// Anything that can be shown.
+pub trait Shown: fmt::Display + fmt::Debug {}
+
+impl<T: fmt::Display + fmt::Debug> Shown for T {}
 
 impl<'v> Value<'v> {
     /// The number, if this is a flag or an integer that fits.
+    #[inline]
     pub fn as_number(&self) -> Option<i128> {
         match *self {
             Self::Bool(flag) => Some(flag.into()),
@@ -43,6 +51,7 @@ impl<'v> Value<'v> {
     }
 
     /// `bytes` as `format` reads them; `None` for text that is not UTF-8.
+    #[inline(always)]
     pub(super) fn of_bytes(bytes: &'v [u8], format: Format) -> Option<Self> {
         let address = match format {
             Format::Text => return str::from_utf8(bytes).ok().map(Self::Text),
@@ -77,6 +86,7 @@ impl fmt::Display for Value<'_> {
             Self::Ipv6(address) => address.fmt(f),
             Self::Mac(address) => address.fmt(f),
             Self::Custom(custom) => custom.fmt(f),
+            Self::Shown(shown) => fmt::Display::fmt(shown, f),
         }
     }
 }
@@ -108,7 +118,17 @@ impl Integer {
     }
 
     /// The value in `group`.
+    #[inline]
     pub(crate) fn read(&self, group: &[u8], order: ByteOrder) -> Value<'static> {
+        // Most fields are within a few bytes in network order, and need no 128-bit shifts.
+        if let (ByteOrder::Big, false, ..=4) = (order, self.signed, group.len()) {
+            let word = group.iter().fold(0_u64, |word, byte| word << 8 | u64::from(*byte));
+            let below = group.len() * 8 - self.first_bit - self.bits as usize;
+            return match (word >> below & ((1 << self.bits) - 1), &self.format) {
+                (flag @ ..=1, Format::Bool) => Value::Bool(flag == 1),
+                (number, _) => Value::Unsigned(number.into()),
+            };
+        }
         let (bytes, shift) = self.place(order);
         let bytes = group.get(bytes).unwrap_or_default().iter();
         let append = |word: u128, byte: &u8| word << 8 | u128::from(*byte);

@@ -17,8 +17,13 @@ pub trait Visitor {
     /// Whether to verify checksums, and call [`checksum`](Self::checksum).
     const VERIFY: bool = false;
 
+    /// Whether `field` is of any use here. If not, it may be left out.
+    fn wants(&self, field: &'static Field) -> bool {
+        true
+    }
+
     /// A field with no fields of its own, and the bytes of the input that hold it.
-    fn value(&mut self, field: &'static Field, value: Value<'_>, bytes: Range<usize>) {}
+    fn value(&mut self, field: &'static Field, value: &Value<'_>, bytes: Range<usize>) {}
 
     /// The start of a field that has fields, or of an element of the array `field`.
     fn enter(&mut self, field: &'static Field, group: Group) {}
@@ -164,12 +169,18 @@ impl<V: Visitor> Walk<'_, V> {
         // A bit field's error waits for the end of its group, so that whole bytes are shown.
         let mut broken = None;
         for field in scope.fields {
+            if let Field { kind: Kind::Integer(integer), slot: None, bounds: None, .. } = field
+                && broken.is_none()
+            {
+                self.integer(field, integer, self.visitor.wants(field), frame, reader)?;
+                continue;
+            }
             let at = reader.position();
             let start = at.wrapping_sub(frame.start);
             frame.env.set(field.slot, Slot { value: None, start, end: start });
             let (value, offset) = match &field.kind {
                 Kind::Integer(integer) => {
-                    (self.integer(field, integer, frame, reader)?, integer.first_bit / 8)
+                    (self.integer(field, integer, true, frame, reader)?, integer.first_bit / 8)
                 }
                 _ => (self.field(field, frame, reader)?, 0),
             };
@@ -195,25 +206,32 @@ impl<V: Visitor> Walk<'_, V> {
         }
     }
 
+    #[inline(always)]
     fn integer(
         &mut self,
         field: &'static Field,
         integer: &Integer,
+        wanted: bool,
         frame: &Frame<'_, '_>,
         reader: &mut Reader<'_>,
     ) -> Result<i128, Error> {
         let at = reader.position();
         let mut ahead = *reader;
         let group = ahead.take(integer.group).map_err(|kind| Error::new(&field.site, at, kind))?;
-        let value = integer.read(group, frame.env.order(integer.order));
-        self.show(field, value, at..ahead.position());
+        self.shown = ahead.position();
         if integer.ends_group() {
-            *reader = ahead;
+            reader.seek(self.shown);
         }
+        if !wanted {
+            return Ok(0);
+        }
+        let value = integer.read(group, frame.env.order(integer.order));
+        self.visitor.value(field, &value, at..self.shown);
         Ok(value.as_number().unwrap_or(0))
     }
 
     /// Reads any field but an integer, and returns its value or its count.
+    #[inline(never)]
     fn field(
         &mut self,
         field: &'static Field,
@@ -234,13 +252,13 @@ impl<V: Visitor> Walk<'_, V> {
                     (None, _) => (&[][..], None),
                 };
                 let value = Value::of_bytes(bytes, *format).ok_or(fail(Cause::Utf8.into()))?;
-                self.show(field, value, at..reader.position().max(at.wrapping_add(bytes.len())));
+                self.show(field, &value, at..reader.position().max(at.wrapping_add(bytes.len())));
                 cut.map_or(Ok(bytes.len()), |kind| Err(fail(kind)))?
             }
             Kind::Padding { align } => {
                 let len = support::padding(at.wrapping_sub(frame.start), *align);
                 let bytes = reader.take(len).map_err(fail)?;
-                self.show(field, Value::Bytes(bytes), at..reader.position());
+                self.show(field, &Value::Bytes(bytes), at..reader.position());
                 len
             }
             Kind::Custom { custom, args } => {
@@ -304,7 +322,7 @@ impl<V: Visitor> Walk<'_, V> {
             wire,
             number: custom.write_number.map(|_| number),
         };
-        self.show(field, Value::Custom(&value), before.position()..reader.position());
+        self.show(field, &Value::Custom(&value), before.position()..reader.position());
         Ok(number.into())
     }
 
@@ -368,7 +386,7 @@ impl<V: Visitor> Walk<'_, V> {
         }
     }
 
-    fn show(&mut self, field: &'static Field, value: Value<'_>, bytes: Range<usize>) {
+    fn show(&mut self, field: &'static Field, value: &Value<'_>, bytes: Range<usize>) {
         self.shown = bytes.end;
         self.visitor.value(field, value, bytes);
     }

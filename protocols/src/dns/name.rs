@@ -255,14 +255,21 @@ impl Hash for Name<'_> {
 /// As in a zone file: with a final dot, and `\.` or `\032` for a byte that is not plain.
 impl fmt::Display for Name<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let special = |byte: &u8| {
+            !byte.is_ascii_graphic()
+                || matches!(byte, b'.' | b'\\' | b'"' | b'(' | b')' | b';' | b'@' | b'$')
+        };
         for label in self.labels() {
-            for &byte in label {
-                match byte {
-                    b'.' | b'\\' | b'"' | b'(' | b')' | b';' | b'@' | b'$' => {
-                        write!(f, "\\{}", char::from(byte))?;
-                    }
-                    _ if byte.is_ascii_graphic() => f.write_char(byte.into())?,
-                    _ => write!(f, "\\{byte:03}")?,
+            for part in label.split_inclusive(special) {
+                let (last, plain) = part
+                    .split_last()
+                    .filter(|(last, _)| special(last))
+                    .map_or((None, part), |(last, plain)| (Some(*last), plain));
+                f.write_str(str::from_utf8(plain).unwrap_or_default())?;
+                match last {
+                    Some(byte) if byte.is_ascii_graphic() => write!(f, "\\{}", char::from(byte))?,
+                    Some(byte) => write!(f, "\\{byte:03}")?,
+                    None => {}
                 }
             }
             f.write_char('.')?;

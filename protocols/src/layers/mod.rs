@@ -210,6 +210,13 @@ impl<'a> Iterator for Layers<'a> {
 }
 
 impl<'a> Layer<'a> {
+    /// Tells `visitor` its fields as [`Packet::visit`](mpl_runtime::Packet::visit) does. False if it
+    /// is malformed or cut, and only [`walk`](Self::walk) can show it.
+    #[inline]
+    pub fn visit(&self, visitor: &mut impl Visitor) -> bool {
+        self.protocol.visit(self.bytes, self.args, visitor).is_some()
+    }
+
     /// Tells `visitor` its fields, and returns the bytes after it in the payload that holds it.
     #[inline]
     pub fn walk(&self, visitor: &mut impl Visitor) -> &'a [u8] {

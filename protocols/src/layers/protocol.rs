@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use mpl_runtime::reflect::Descriptor;
+use mpl_runtime::reflect::{Descriptor, Visitor};
+use mpl_runtime::{Args, Packet, Reader};
 
 use crate::{
     arp, bgp, dhcp, dns, ethernet, gre, icmp, icmpv6, igmp, ip, ipv4, ipv6, link, ninep, ssh, tcp,
@@ -49,6 +50,11 @@ macro_rules! protocols {
             /// Its spec.
             pub const fn descriptor(self) -> &'static Descriptor {
                 match self { $(Self::$variant => <$spec>::DESCRIPTOR,)* }
+            }
+
+            /// Tells `visitor` the fields of `bytes` by the generated code. `None` if they are not valid.
+            pub(super) fn visit(self, bytes: &[u8], args: &[i128], visitor: &mut impl Visitor) -> Option<()> {
+                match self { $(Self::$variant => visit::<$spec>(bytes, args, visitor),)* }
             }
 
             /// The numbers that name it. In each table, the first is the usual one.
@@ -126,6 +132,11 @@ impl Protocol {
     pub const fn is_framed(self) -> bool {
         matches!(self, Self::DnsTcp | Self::Bgp | Self::NineP | Self::SshId | Self::SshPacket)
     }
+}
+
+#[inline(never)]
+fn visit<P: Packet>(bytes: &[u8], args: &[i128], visitor: &mut impl Visitor) -> Option<()> {
+    P::visit(&P::read(&mut Reader::new(bytes), Args::from_ints(args)?).ok()?, visitor).ok()
 }
 
 impl fmt::Display for Protocol {

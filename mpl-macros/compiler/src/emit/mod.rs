@@ -21,6 +21,7 @@ mod scalar;
 mod types;
 mod variant;
 mod view;
+mod visit;
 mod write;
 
 use marks::Marks;

@@ -24,7 +24,8 @@ impl Emitter<'_> {
         };
         let (marker, args, descriptor, shape) =
             (self.own_marker(), self.args_type(), self.descriptor(), self.shape());
-        let (asserts, inline) = (self.asserts(&self.packet.body), self.inline());
+        let (asserts, inline, visit) =
+            (self.asserts(&self.packet.body), self.inline(), self.visit());
         q! {
             #items
 
@@ -39,6 +40,9 @@ impl Emitter<'_> {
 
                 #[inline(always)]
                 fn read_inline<'a>(r: &mut @Reader<'a>, args: #args) -> @Result<Self::View<'a>, @Error> { #read }
+
+                #[inline]
+                fn visit<__Visitor: @Visitor>(view: &Self::View<'_>, v: &mut __Visitor) -> @Result<(), @Error> { #visit }
 
                 #[inline]
                 fn rebuild(view: &Self::View<'_>, stored: @Stored, w: &mut @Writer<'_>, args: #args) -> @Result<(), @BuildError> {

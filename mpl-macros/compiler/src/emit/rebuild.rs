@@ -83,7 +83,11 @@ impl Emitter<'_> {
     }
 
     /// A `match` on a reference to the arms `id`, which binds references to their fields.
-    fn match_view(&self, id: FieldId, bodies: impl Iterator<Item = TokenStream>) -> TokenStream {
+    pub(super) fn match_view(
+        &self,
+        id: FieldId,
+        bodies: impl Iterator<Item = TokenStream>,
+    ) -> TokenStream {
         let Kind::Classify { name, arms, .. } = &self.packet[id].kind else { return q!() };
         let (local, name) = (Local::Field.of(id), generated(name));
         let bind = |id| {
