@@ -6,7 +6,8 @@
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [damage, from, to, choices @ ..] = data else { return };
     let spec = mpl_specgen::spec(choices);
-    let mut words: Vec<_> = spec.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let mut words: Vec<_> =
+        spec.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').collect();
     if damage % 2 == 1 && !words.is_empty() {
         let place = |byte: &u8| (usize::from(*byte) * 128 + usize::from(damage / 2)) % words.len();
         let (from, to) = (place(from), place(to));

@@ -27,8 +27,14 @@ libfuzzer_sys::fuzz_target!(|capture: &[u8]| {
         assert!(!dump(capture, style).contains(|c: char| c.is_control() && c != '\n'));
     }
     let mut writer = CaptureWriter::new(Vec::new(), Container::Pcapng).unwrap();
-    match mpl_cli::build::build(dump(capture, Style::Json(Detail::Wire)).as_bytes(), &mut writer, |_, _| {}) {
+    match mpl_cli::build::build(
+        dump(capture, Style::Json(Detail::Wire)).as_bytes(),
+        &mut writer,
+        |_, _| {},
+    ) {
         Ok(()) => assert_eq!(frames(&writer.finish().unwrap()), frames(capture)),
-        Err(error) => assert!(matches!(error.downcast_ref(), Some(WriteError::Range(_))), "{error:#}"),
+        Err(error) => {
+            assert!(matches!(error.downcast_ref(), Some(WriteError::Range(_))), "{error:#}")
+        }
     }
 });

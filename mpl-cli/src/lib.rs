@@ -13,6 +13,10 @@
 //! [`capture`] reads and writes the frames of a file. [`dump`] shows them, and [`build`] makes
 //! them again from the JSON form, whose keys are in `json`. [`export`] gives the protocols to other readers.
 
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 pub mod build;
 pub mod capture;
 pub mod dump;
