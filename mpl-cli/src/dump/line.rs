@@ -134,7 +134,7 @@ impl Visitor for Line<'_> {
         match value.as_number() {
             _ if self.hidden > 0 => {}
             Some(number) if field.role == Role::Tag => {
-                self.tag = Some((field, Text::name(field, value), number))
+                self.tag = Some((field, Text::name(field, value), number));
             }
             _ if field.brief || field.role == Role::Tag => self.shown(field, value),
             _ if self.wants(field) => self.shown_here(field, value),
