@@ -8,6 +8,7 @@
     reason = "a failure here fails a test"
 )]
 
+pub mod dns;
 mod specs;
 
 use std::fs;
@@ -120,13 +121,12 @@ pub fn connect(port: u16) -> TcpStream {
     stream
 }
 
-/// An example's program, which `cargo test --workspace` has built.
-pub fn example(name: &str) -> PathBuf {
-    let path =
-        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("examples").join(name);
+/// A program, such as `mpl` or `examples/nat`, which `cargo test --workspace` has built.
+pub fn program(name: &str) -> PathBuf {
+    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
     assert!(
         path.exists(),
-        "{} is missing: run `cargo build --workspace --examples`",
+        "{} is missing: run `cargo build --workspace --bins --examples`",
         path.display()
     );
     path

@@ -5,11 +5,11 @@
 
 use std::process::Command;
 
-use melange_tests::{Peer, example, in_namespace, output};
+use melange_tests::{Peer, in_namespace, output, program};
 
 #[test]
 fn the_ping_responder_answers_the_kernel() {
-    let responder = example("ping_responder");
+    let responder = program("examples/ping_responder");
     in_namespace(|| {
         for step in
             ["tuntap add tap0 mode tap", "address add 192.0.2.1/24 dev tap0", "link set tap0 up"]

@@ -13,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bitmap;
 mod compression;
 mod edns;
 mod message;
@@ -22,6 +23,7 @@ mod numbers;
 mod record;
 mod writer;
 
+pub use bitmap::TypeBitmap;
 pub use compression::Compression;
 pub use edns::*;
 pub use message::*;
@@ -29,4 +31,4 @@ pub use name::{Labels, Name};
 pub use name_buf::{NameBuf, NameError, unescape};
 pub use numbers::*;
 pub use record::*;
-pub use writer::{MessageWriter, Section};
+pub use writer::{Mark, MessageWriter, Section};

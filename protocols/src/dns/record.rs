@@ -2,7 +2,7 @@
 
 use core::net::{Ipv4Addr, Ipv6Addr};
 
-use mpl_runtime::{List, mpl};
+use mpl_runtime::mpl;
 
 use super::{EdnsOption, Name};
 
@@ -293,16 +293,23 @@ mpl! {
     }
 }
 
-impl TypeWindow<'_> {
-    /// The types that a list of windows holds.
-    pub fn types<'a>(windows: List<'a, TypeWindow<'static>>) -> impl Iterator<Item = Type> + 'a {
-        windows.flat_map(|window| {
-            let holds = move |low: &u8| {
-                let byte = window.bitmap().get(usize::from(low / 8));
-                byte.is_some_and(|byte| byte << (low % 8) >= 0x80)
-            };
-            let high = u16::from(window.window()) << 8;
-            (0..=u8::MAX).filter(holds).map(move |low| Type(high | u16::from(low)))
-        })
+impl Type {
+    /// Whether it asks for a zone, whole or as differences.
+    pub const fn is_transfer(self) -> bool {
+        matches!(self, Self::AXFR | Self::IXFR)
+    }
+
+    /// Whether it belongs only in questions or to one message, and never in a zone (RFC 6895 section 3.1).
+    pub const fn is_meta(self) -> bool {
+        matches!(self.0, 0 | 41 | 128..=255)
+    }
+}
+
+impl<'a> Record<'a> {
+    /// The bytes of the data. Names in them may point into the message.
+    #[inline]
+    pub fn raw_data(&self) -> &'a [u8] {
+        let bytes = self.as_bytes();
+        bytes.get(bytes.len().saturating_sub(self.length().into())..).unwrap_or_default()
     }
 }

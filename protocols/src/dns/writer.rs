@@ -38,6 +38,10 @@ pub struct MessageWriter<'w> {
     counts: [u16; 4],
 }
 
+/// A state of a [`MessageWriter`].
+#[derive(Clone, Copy, Debug)]
+pub struct Mark(Checkpoint, [u16; 4]);
+
 impl<'w> MessageWriter<'w> {
     /// Starts a message, which may fill `buffer`.
     #[inline]
@@ -70,17 +74,17 @@ impl<'w> MessageWriter<'w> {
         self.writer.put(entry).map(|()| *count = raised)
     }
 
-    /// Keeps what `add` pushes only if it succeeds, as for the records of one set.
+    /// The message so far, to [`rollback`](Self::rollback) to when a set of records does not fit.
     #[inline]
-    pub fn all_or_none<E>(
-        &mut self,
-        add: impl FnOnce(&mut Self) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let before: (Checkpoint, _) = (self.writer.checkpoint(), self.counts);
-        add(self).inspect_err(|_| {
-            self.writer.rollback(before.0);
-            self.counts = before.1;
-        })
+    pub fn mark(&self) -> Mark {
+        Mark(self.writer.checkpoint(), self.counts)
+    }
+
+    /// Drops what was added after `mark`.
+    #[inline]
+    pub fn rollback(&mut self, mark: Mark) {
+        self.writer.rollback(mark.0);
+        self.counts = mark.1;
     }
 
     /// The size of the message so far.

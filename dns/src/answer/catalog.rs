@@ -1,0 +1,79 @@
+//! The zones that a server has.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::{Query, Response, Source, lookup};
+use crate::wire::{Name, Rcode, Type};
+use crate::zone::Zone;
+use crate::zone::key::{self, Key};
+
+/// Zones by name. As a [`Source`], it answers from the closest one, and refuses other names.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// By key. `None` for a zone that has no data to serve.
+    zones: HashMap<Box<[u8]>, Option<Arc<Zone>>>,
+}
+
+impl Catalog {
+    /// Adds `zone`, in the place of any of the same name.
+    pub fn insert(&mut self, zone: impl Into<Arc<Zone>>) {
+        let zone = zone.into();
+        self.zones.insert(zone.origin_key().into(), Some(zone));
+    }
+
+    /// Makes every query in the zone `origin` a server failure, so that resolvers ask another server.
+    pub fn insert_failed(&mut self, origin: Name<'_>) {
+        self.zones.insert(Key::new(origin).as_bytes().into(), None);
+    }
+
+    /// The zone called `origin`.
+    pub fn get(&self, origin: Name<'_>) -> Option<&Arc<Zone>> {
+        self.zones.get(Key::new(origin).as_bytes())?.as_ref()
+    }
+
+    /// The zones that have data, in no order.
+    pub fn zones(&self) -> impl Iterator<Item = &Arc<Zone>> {
+        self.zones.values().flatten()
+    }
+
+    /// The zones that hold the name of `key`, closest first.
+    #[inline]
+    pub(super) fn around<'c>(&'c self, key: &Key) -> impl Iterator<Item = Option<&'c Zone>> {
+        let above = key::descent(key.as_bytes()).rev().chain([&[][..]]);
+        above.filter_map(|key| self.zones.get(key).map(Option::as_deref))
+    }
+}
+
+impl FromIterator<Zone> for Catalog {
+    fn from_iter<I: IntoIterator<Item = Zone>>(zones: I) -> Self {
+        let mut catalog = Self::default();
+        zones.into_iter().for_each(|zone| catalog.insert(zone));
+        catalog
+    }
+}
+
+impl Source for Catalog {
+    #[inline]
+    fn answer(&self, query: &Query<'_>, response: &mut Response<'_>) {
+        let key = Key::new(query.name);
+        let mut around = self.around(&key);
+        let zone = match around.next() {
+            // A zone's DS records are its parent's (RFC 4035 section 3.1.4.1).
+            Some(Some(child))
+                if query.rtype == Type::DS && child.origin_key() == key.as_bytes() =>
+            {
+                let delegates =
+                    |parent: &&Zone| parent.named(query.name).is_some_and(|node| node.has_ns());
+                Some(Some(around.next().flatten().filter(delegates).unwrap_or(child)))
+            }
+            closest => closest,
+        };
+        match zone {
+            Some(Some(zone)) => lookup::answer(self, zone, &key, query, response),
+            Some(None) => response.rcode = Rcode::SERV_FAIL,
+            None => response.rcode = Rcode::REFUSED,
+        }
+    }
+}

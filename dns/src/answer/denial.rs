@@ -1,0 +1,173 @@
+//! Proofs that a name or a type does not exist (RFC 4035 section 3.1.3, RFC 5155 section 7.2).
+
+use data_encoding::BASE32HEX_NOPAD;
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+
+use super::Response;
+use crate::wire::{Name, NameBuf, RecordData, Section, Type};
+use crate::zone::key::{self, Key};
+use crate::zone::{Node, Zone};
+
+pub(super) struct Denial<'z> {
+    zone: &'z Zone,
+    /// The salt and the extra iterations, if the zone uses NSEC3.
+    hashing: Option<(&'z [u8], u16)>,
+    /// The last proofs added, so that none is added twice.
+    added: [Option<&'z [u8]>; 4],
+}
+
+impl<'z> Denial<'z> {
+    /// `None` if the zone is not signed.
+    pub(super) fn of(zone: &'z Zone) -> Option<Self> {
+        let apex = zone.node(&[]).filter(|apex| !apex.signatures(Type::SOA).is_empty())?;
+        let hashing = apex.set(Type::NSEC3PARAM).find_map(|record| match record.fields() {
+            RecordData::Nsec3param { algorithm: 1, flags: 0, iterations, salt } => {
+                Some((salt, iterations))
+            }
+            _ => None,
+        });
+        Some(Self { zone, hashing, added: [None; 4] })
+    }
+
+    /// `name` does not exist, and neither does a wildcard below the name of `encloser`.
+    pub(super) fn no_name(
+        &mut self,
+        name: Name<'_>,
+        key: &[u8],
+        encloser: &[u8],
+        response: &mut Response<'_>,
+    ) {
+        if self.hashing.is_some() {
+            let proven = self.closest_encloser(name, key, encloser, response);
+            self.add_hashed(wildcard(proven).as_name(), response);
+        } else {
+            self.add_nsec(key, response);
+            self.add_nsec(Key::child(encloser, b"*").as_bytes(), response);
+        }
+    }
+
+    /// `name` lacks the type: itself, or as the wildcard below the name of `encloser` matches it.
+    pub(super) fn no_data(
+        &mut self,
+        name: Name<'_>,
+        key: &[u8],
+        encloser: Option<&[u8]>,
+        response: &mut Response<'_>,
+    ) {
+        match encloser {
+            // The same records prove that a wildcard is missing, and what types it has.
+            Some(encloser) => self.no_name(name, key, encloser, response),
+            None if self.hashing.is_some() => _ = self.closest_encloser(name, key, key, response),
+            None => self.add_nsec(key, response),
+        }
+    }
+
+    /// Nothing is closer to `name` than the wildcard below the name of `encloser`.
+    pub(super) fn no_closer_name(
+        &mut self,
+        name: Name<'_>,
+        key: &[u8],
+        encloser: &[u8],
+        response: &mut Response<'_>,
+    ) {
+        if self.hashing.is_none() {
+            return self.add_nsec(key, response);
+        }
+        let below = key::depth(key).saturating_sub(key::depth(encloser));
+        self.add_hashed(
+            name.ancestors().nth(below.saturating_sub(1)).unwrap_or_default(),
+            response,
+        );
+    }
+
+    /// Proves the closest ancestor of `name` from `encloser` up that has an NSEC3 record, which
+    /// under opt-out not all have, and returns it.
+    fn closest_encloser<'n>(
+        &mut self,
+        name: Name<'n>,
+        key: &[u8],
+        encloser: &[u8],
+        response: &mut Response<'_>,
+    ) -> Name<'n> {
+        let first = key::depth(key).saturating_sub(key::depth(encloser));
+        for (height, ancestor) in
+            name.ancestors().enumerate().take(key::depth(key).saturating_add(1)).skip(first)
+        {
+            if let Some(node) =
+                self.hashed(ancestor).and_then(|hashed| self.zone.node(hashed.as_bytes()))
+            {
+                self.add(&node, Type::NSEC3, response);
+                if let Some(next_closer) =
+                    height.checked_sub(1).and_then(|height| name.ancestors().nth(height))
+                {
+                    self.add_hashed(next_closer, response);
+                }
+                return ancestor;
+            }
+        }
+        name
+    }
+
+    /// Adds the NSEC record that matches or covers `key`.
+    fn add_nsec(&mut self, key: &[u8], response: &mut Response<'_>) {
+        // A zone that is signed in part must not cost a walk through all of it.
+        if let Some(node) = self.zone.up_to(key).take(10_000).find(|node| node.has(Type::NSEC)) {
+            self.add(&node, Type::NSEC, response);
+        }
+    }
+
+    /// Adds the NSEC3 record that matches or covers `name`.
+    fn add_hashed(&mut self, name: Name<'_>, response: &mut Response<'_>) {
+        let Some(hashed) = self.hashed(name) else { return };
+        let in_chain = |node: &Node<'_>| {
+            let same = |data| matches!(data, RecordData::Nsec3 { salt, iterations, .. } if Some((salt, iterations)) == self.hashing);
+            node.set(Type::NSEC3).any(|record| same(record.fields()))
+        };
+        // The last record covers what comes before the first.
+        let before = |key| {
+            self.zone
+                .up_to(key)
+                .take_while(|node| node.key().starts_with(&[0]))
+                .take(10_000)
+                .find(in_chain)
+        };
+        if let Some(node) = before(hashed.as_bytes()).or_else(|| before(&[0, u8::MAX])) {
+            self.add(&node, Type::NSEC3, response);
+        }
+    }
+
+    /// The key of the NSEC3 record of `name` (RFC 5155 section 5).
+    fn hashed(&self, name: Name<'_>) -> Option<Key> {
+        let (salt, iterations) = self.hashing?;
+        let round = |input: &[u8]| {
+            let mut context = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+            context.update(input);
+            context.update(salt);
+            context.finish()
+        };
+        let first = round(NameBuf::from(name).to_lowercase().as_wire());
+        let mut label = [0; 32];
+        BASE32HEX_NOPAD.encode_mut(
+            (0..iterations).fold(first, |hash, _| round(hash.as_ref())).as_ref(),
+            &mut label,
+        );
+        Some(Key::child(&[0], &label))
+    }
+
+    fn add(&mut self, node: &Node<'z>, rtype: Type, response: &mut Response<'_>) {
+        if self.added.contains(&Some(node.key())) {
+            return;
+        }
+        self.added.rotate_right(1);
+        self.added[0] = Some(node.key());
+        let owner = node.name(self.zone.origin());
+        for set in [node.set(rtype), node.signatures(rtype)] {
+            response.add_set(Section::Authority, owner.as_name(), set, u32::MAX);
+        }
+    }
+}
+
+fn wildcard(parent: Name<'_>) -> NameBuf {
+    // It is no longer than the name that it was to match.
+    NameBuf::parse(b"*", parent).unwrap_or_default()
+}

@@ -1,0 +1,289 @@
+//! The answer of one zone (RFC 1034 section 4.3.2, with RFC 2308, 4592, 6604, 6672 and 8482).
+
+use super::denial::Denial;
+use super::{Catalog, Query, Response};
+use crate::wire::Section::{self, Additional, Answer, Authority};
+use crate::wire::{Name, NameBuf, Rcode, RecordBuilder, RecordData, RecordDataBuilder, Type};
+use crate::zone::key::{self, Key};
+use crate::zone::{Found, Node, Records, Stored, Zone};
+
+/// A longer chain of aliases is left for the resolver to go on with.
+const MAX_ALIASES: usize = 16;
+
+pub(super) fn answer(
+    catalog: &Catalog,
+    zone: &Zone,
+    key: &Key,
+    query: &Query<'_>,
+    response: &mut Response<'_>,
+) {
+    response.authoritative = true;
+    let denial = query.dnssec_ok.then(|| Denial::of(zone)).flatten();
+    let mut lookup = Lookup { catalog, zone, rtype: query.rtype, response, denial };
+    lookup.step(&Step {
+        name: query.name,
+        key: zone.relative(key).unwrap_or_default(),
+        via: Via::Query,
+        before: None,
+    });
+}
+
+struct Lookup<'a, 'w> {
+    catalog: &'a Catalog,
+    zone: &'a Zone,
+    rtype: Type,
+    response: &'a mut Response<'w>,
+    /// How the zone proves absence, if it is signed and the client wants to know.
+    denial: Option<Denial<'a>>,
+}
+
+/// One name in a chain of aliases.
+#[derive(Clone, Copy)]
+struct Step<'s> {
+    name: Name<'s>,
+    key: &'s [u8],
+    /// How the name before it led here.
+    via: Via<'s>,
+    before: Option<&'s Step<'s>>,
+}
+
+#[derive(Clone, Copy)]
+enum Via<'s> {
+    Query,
+    Cname,
+    /// By the wildcard below the name of this key.
+    Wildcard(&'s [u8]),
+    /// By the DNAME at this key.
+    Dname(&'s [u8]),
+}
+
+impl<'s> Step<'s> {
+    fn chain(&'s self) -> impl Iterator<Item = &'s Self> {
+        std::iter::successors(Some(self), |step| step.before)
+    }
+
+    /// The name of `node`, an ancestor, in the letter case that was asked for.
+    fn ancestor(&self, node: &Node<'_>) -> Name<'s> {
+        self.above(node.key())
+    }
+
+    fn above(&self, key: &[u8]) -> Name<'s> {
+        let below = key::depth(self.key.get(key.len()..).unwrap_or_default());
+        self.name.ancestors().nth(below).unwrap_or_default()
+    }
+}
+
+impl<'a> Lookup<'a, '_> {
+    fn step(&mut self, step: &Step<'_>) {
+        match self.zone.find(step.key) {
+            Some(Found::Exact(node)) => self.at_node(step, &node, None),
+            Some(Found::Cut(cut)) if self.rtype == Type::DS && cut.key() == step.key => {
+                self.at_node(step, &cut, None);
+            }
+            Some(Found::Cut(cut)) => self.refer(step, &cut),
+            Some(Found::Dname(node)) => self.redirect(step, &node),
+            Some(Found::Missing { encloser, wildcard: Some(wildcard) }) => {
+                self.at_node(step, &wildcard, Some(encloser.key()));
+            }
+            Some(Found::Missing { encloser, wildcard: None }) => {
+                self.response.rcode = Rcode::NX_DOMAIN;
+                self.negative(step);
+                self.prove(|denial, response| {
+                    denial.no_name(step.name, step.key, encloser.key(), response);
+                });
+            }
+            None => self.response.rcode = Rcode::SERV_FAIL,
+        }
+    }
+
+    /// `node` is the name's own, or the wildcard below `encloser`.
+    fn at_node(&mut self, step: &Step<'_>, node: &Node<'a>, encloser: Option<&[u8]>) {
+        let rtype = match self.rtype {
+            // One set is enough (RFC 8482 section 4.1), and not one that only DNSSEC has.
+            Type::ANY => node
+                .records()
+                .map(|record| record.rtype())
+                .find(|rtype| !matches!(*rtype, Type::RRSIG | Type::NSEC)),
+            rtype => Some(rtype),
+        };
+        let set = rtype.map(|rtype| node.set(rtype)).unwrap_or_default();
+        let via = encloser.map_or(Via::Cname, Via::Wildcard);
+        if let Some(rtype) = rtype.filter(|_| !set.is_empty()) {
+            self.add(Answer, step.name, node, rtype, set);
+            self.end_answer(&Step { via, before: Some(step), ..*step });
+            if matches!(rtype, Type::NS | Type::MX | Type::SRV) {
+                self.addresses(set, |_| false);
+            }
+        } else if let alias = node.set(Type::CNAME)
+            && let Some(target) = { alias }.next().and_then(|cname| cname.target())
+        {
+            self.add(Answer, step.name, node, Type::CNAME, alias);
+            self.follow(step, target, via);
+        } else {
+            self.negative(step);
+            self.prove(|denial, response| denial.no_data(step.name, step.key, encloser, response));
+        }
+    }
+
+    fn redirect(&mut self, step: &Step<'_>, node: &Node<'a>) {
+        let set = node.set(Type::DNAME);
+        let Some((ttl, target)) =
+            { set }.next().and_then(|dname| Some((dname.ttl(), dname.target()?)))
+        else {
+            return;
+        };
+        if !step.chain().any(|step| matches!(step.via, Via::Dname(key) if key == node.key())) {
+            self.add(Answer, step.ancestor(node), node, Type::DNAME, set);
+        }
+        let (mut renamed, kept) =
+            (NameBuf::ROOT, key::depth(step.key).saturating_sub(key::depth(node.key())));
+        if step
+            .name
+            .labels()
+            .take(kept)
+            .chain(target.labels())
+            .try_for_each(|label| renamed.push(label))
+            .is_err()
+        {
+            self.response.rcode = Rcode::YX_DOMAIN;
+            return self.end_answer(step);
+        }
+        let data = RecordDataBuilder::Cname(renamed.as_name());
+        self.response
+            .add(Answer, &RecordBuilder { name: step.name, ttl, data, ..Default::default() });
+        if matches!(self.rtype, Type::CNAME | Type::ANY) {
+            return self.end_answer(step);
+        }
+        self.follow(step, renamed.as_name(), Via::Dname(node.key()));
+    }
+
+    /// Goes on at `target`, if that is new, and this zone's to answer.
+    fn follow(&mut self, step: &Step<'_>, target: Name<'_>, via: Via<'_>) {
+        let whole = Key::new(target);
+        let own = self
+            .catalog
+            .around(&whole)
+            .next()
+            .flatten()
+            .is_some_and(|zone| std::ptr::eq(zone, self.zone));
+        let key = self.zone.relative(&whole).filter(|_| own);
+        let next = Step { name: target, key: key.unwrap_or_default(), via, before: Some(step) };
+        if key.is_none()
+            || step.chain().any(|earlier| earlier.key == next.key)
+            || step.chain().count() >= MAX_ALIASES
+        {
+            return self.end_answer(&next);
+        }
+        self.step(&next);
+    }
+
+    fn refer(&mut self, step: &Step<'_>, cut: &Node<'a>) {
+        // The flag is about the first name of the answer (RFC 6604 section 2.1).
+        self.response.authoritative = step.before.is_some();
+        self.end_answer(step);
+        let (name, servers) = (step.ancestor(cut), cut.set(Type::NS));
+        self.response.add_set(Authority, name, servers, u32::MAX);
+        match cut.set(Type::DS) {
+            _ if self.denial.is_none() => {}
+            digests if digests.is_empty() => {
+                self.prove(|denial, response| denial.no_data(name, cut.key(), None, response));
+            }
+            digests => self.add(Authority, name, cut, Type::DS, digests),
+        }
+        // Without the glue of servers within the delegation, it cannot be followed (RFC 9471).
+        self.addresses(servers, |server| server.key().starts_with(cut.key()));
+    }
+
+    /// Adds the addresses that the zone has for the targets of `set`, the `needed` ones first.
+    fn addresses(&mut self, set: Records<'a>, needed: impl Fn(&Node<'_>) -> bool) {
+        // So many hosts fill any datagram.
+        let mut optional = [None; 32];
+        let mut free = optional.iter_mut();
+        let is_ns = { set }.next().is_some_and(|first| first.rtype() == Type::NS);
+        for target in set.filter_map(|record: Stored<'a>| record.target()) {
+            let whole = Key::new(target);
+            let Some(key) = self.zone.relative(&whole) else { continue };
+            let host = if is_ns {
+                self.zone.node(key)
+            } else if let Some(Found::Exact(host)) = self.zone.find(key) {
+                Some(host)
+            } else {
+                None
+            };
+            match host {
+                Some(host) if needed(&host) => {
+                    for rtype in [Type::A, Type::AAAA] {
+                        self.response.add_set(Additional, target, host.set(rtype), u32::MAX);
+                    }
+                }
+                Some(host) if let Some(slot) = free.next() => {
+                    *slot = Some((target, host.content()));
+                }
+                _ => {}
+            }
+        }
+        for (index, (target, content)) in optional.iter().map_while(|host| *host).enumerate() {
+            if optional
+                .iter()
+                .take(index)
+                .flatten()
+                .any(|(_, earlier)| std::ptr::eq(*earlier, content))
+            {
+                continue;
+            }
+            let host = Records(content);
+            for rtype in [Type::A, Type::AAAA] {
+                let signatures =
+                    if self.denial.is_some() { host.signatures(rtype) } else { Records::default() };
+                self.response.offer(target, [host.set(rtype), signatures]);
+            }
+        }
+    }
+
+    /// Adds the SOA, with the TTL of a negative answer.
+    fn negative(&mut self, step: &Step<'_>) {
+        self.end_answer(step);
+        let Some(apex) = self.zone.node(&[]) else { return };
+        let soa = apex.set(Type::SOA);
+        let Some(RecordData::Soa { minimum, .. }) = { soa }.next().map(|soa| soa.fields()) else {
+            return;
+        };
+        let origin = step.ancestor(&apex);
+        self.response.add_set(Authority, origin, soa, minimum);
+        if self.denial.is_some() {
+            self.response.add_set(Authority, origin, apex.signatures(Type::SOA), minimum);
+        }
+    }
+
+    /// Proves that no closer name matches, for each wildcard that led to `last`.
+    fn end_answer(&mut self, last: &Step<'_>) {
+        for step in last.chain() {
+            if let (Via::Wildcard(encloser), Some(asked)) = (step.via, step.before) {
+                self.prove(|denial, response| {
+                    denial.no_closer_name(asked.name, asked.key, encloser, response);
+                });
+            }
+        }
+    }
+
+    fn prove(&mut self, prove: impl FnOnce(&mut Denial<'a>, &mut Response<'_>)) {
+        if let Some(denial) = &mut self.denial {
+            prove(denial, self.response);
+        }
+    }
+
+    /// Adds `set`, the records of `rtype` at `node`, with their signatures if those are wanted.
+    fn add(
+        &mut self,
+        section: Section,
+        owner: Name<'_>,
+        node: &Node<'_>,
+        rtype: Type,
+        set: Records<'_>,
+    ) {
+        self.response.add_set(section, owner, set, u32::MAX);
+        if self.denial.is_some() {
+            self.response.add_set(section, owner, node.signatures(rtype), u32::MAX);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! From a query to its response, with no I/O, no lock and no allocation.
+
+mod catalog;
+mod denial;
+mod lookup;
+mod responder;
+mod response;
+
+use std::net::SocketAddr;
+
+pub use catalog::Catalog;
+pub use responder::Responder;
+pub use response::Response;
+
+use crate::wire::{Name, Type};
+
+/// Where a server gets its answers. It is asked only valid queries of class IN.
+pub trait Source: Send + Sync + 'static {
+    /// Fills `response`. It runs on the threads that serve, so it must not wait for anything.
+    fn answer(&self, query: &Query<'_>, response: &mut Response<'_>);
+}
+
+/// A question, and who asks it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Query<'q> {
+    /// The name, in the letter case that the client wrote.
+    pub name: Name<'q>,
+    /// The type.
+    pub rtype: Type,
+    /// Whether the client wants DNSSEC records.
+    pub dnssec_ok: bool,
+    /// The client.
+    pub client: Client,
+}
+
+/// The sender of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Client {
+    /// Its address, which over UDP may be forged.
+    pub address: SocketAddr,
+    /// How the message came.
+    pub transport: Transport,
+}
+
+/// How a message travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// In a datagram.
+    Udp,
+    /// On a stream.
+    Tcp,
+}
+
+impl Client {
+    /// The sender of a datagram.
+    pub const fn udp(address: SocketAddr) -> Self {
+        Self { address, transport: Transport::Udp }
+    }
+
+    /// The other end of a stream.
+    pub const fn tcp(address: SocketAddr) -> Self {
+        Self { address, transport: Transport::Tcp }
+    }
+}

@@ -1,0 +1,70 @@
+//! `melange-dns check`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use melange_dns::text::{Mnemonic, PresentedData};
+use melange_dns::wire::{NameBuf, Record};
+use melange_dns::zonefile::{self, Severity};
+
+/// Report every problem of a zone file
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  melange-dns check --origin example.org example.org.zone
+  melange-dns check --origin . --print root.zone")]
+pub(crate) struct Arguments {
+    /// The zone's name
+    #[arg(long)]
+    origin: NameBuf,
+    /// Print the zone, one record with absolute names on each line
+    #[arg(long)]
+    print: bool,
+    /// Fail on a warning too
+    #[arg(long)]
+    strict: bool,
+    /// The zone file, or - for standard input
+    file: PathBuf,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let Arguments { origin, file, .. } = arguments;
+    let loaded =
+        zonefile::load(origin.as_name(), if file == "-" { "/dev/stdin".as_ref() } else { file });
+    let (mut output, mut log) =
+        (BufWriter::new(io::stdout().lock()), BufWriter::new(io::stderr().lock()));
+    // A reader of the problems that leaves early does not change the verdict.
+    let _ = loaded.problems.iter().try_for_each(|problem| writeln!(log, "{problem}"));
+    let errors =
+        loaded.problems.iter().filter(|problem| problem.severity == Severity::Error).count();
+    let counts =
+        format!("errors: {errors}, warnings: {}", loaded.problems.len().saturating_sub(errors));
+    let Some(zone) = loaded.zone.filter(|_| !arguments.strict || loaded.problems.is_empty()) else {
+        let _ = writeln!(log, "zone {origin} is not valid; {counts}");
+        return Ok(ExitCode::FAILURE);
+    };
+    let _ = log.flush();
+    if arguments.print {
+        for (owner, records) in zone.names() {
+            for record in records {
+                let (ttl, rtype, data) = (
+                    record.ttl(),
+                    Mnemonic(record.rtype()),
+                    PresentedData(Record::parse(record.as_bytes())?),
+                );
+                writeln!(output, "{owner}\t{ttl}\tIN\t{rtype}\t{data}")?;
+            }
+        }
+    } else {
+        writeln!(
+            output,
+            "zone {origin} is valid; serial: {}, records: {}, {counts}",
+            zone.serial(),
+            zone.record_count()
+        )?;
+    }
+    output.flush()?;
+    Ok(ExitCode::SUCCESS)
+}

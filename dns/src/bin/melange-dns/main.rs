@@ -1,0 +1,54 @@
+//! The `melange-dns` command.
+
+mod check;
+mod config;
+mod metrics;
+mod query;
+mod serve;
+mod system;
+mod zones;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// An authoritative DNS server, a checker of zone files and a client.
+#[derive(Parser)]
+#[command(
+    name = "melange-dns",
+    version,
+    after_help = "\
+Examples:
+  melange-dns check --origin example.org example.org.zone
+  melange-dns serve --listen 127.0.0.1:5300 --zone example.org=example.org.zone
+  melange-dns query @127.0.0.1 -p 5300 www.example.org AAAA"
+)]
+enum Command {
+    Serve(config::Arguments),
+    Check(check::Arguments),
+    Query(query::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Serve(arguments) => serve::run(arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Query(arguments) => query::run(&arguments),
+    };
+    result.unwrap_or_else(|error| {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        // There is nowhere left to report a failure.
+        let _ = writeln!(
+            io::stderr(),
+            "melange-dns: {}",
+            melange_dns::text::printable(&format!("{error:#}"))
+        );
+        ExitCode::FAILURE
+    })
+}

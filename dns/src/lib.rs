@@ -1,0 +1,37 @@
+//! An authoritative DNS server, as a library.
+//!
+//! ```
+//! use melange_dns::wire::{Dns, DnsBuilder, NameBuf, QuestionBuilder, Type};
+//! use melange_dns::{Catalog, Client, Responder, zonefile};
+//! use mpl_runtime::Build;
+//!
+//! let origin: NameBuf = "example.org".parse()?;
+//! let text = "$TTL 1h\n@ SOA ns admin 1 2h 15m 2w 5m\n  NS ns\nns A 192.0.2.53\n";
+//! let catalog: Catalog = zonefile::parse(origin.as_name(), text.as_bytes()).zone.into_iter().collect();
+//!
+//! let question = QuestionBuilder { name: origin.as_name(), rtype: Type::NS, ..Default::default() };
+//! let query = DnsBuilder { questions: &[question], ..Default::default() }.to_bytes()?;
+//! let (client, mut buffer) = (Client::udp("192.0.2.1:4000".parse()?), [0; 1232]);
+//! let reply = Responder::default().respond(&catalog, &query, client, &mut buffer).ok_or("no reply")?;
+//! assert_eq!(Dns::parse(reply)?.answers().len(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! 1. [`text`] reads and prints records as people write them.
+//! 2. [`zonefile`] reads a file of them, and reports what is wrong with it.
+//! 3. [`zone`] holds a checked zone, encoded for the wire; a [`Catalog`] holds many.
+//! 4. A [`Responder`] turns a query into a response, with the answers of any [`Source`].
+//! 5. `server` puts that on sockets, and `client` asks other servers. Only they do network I/O.
+
+mod answer;
+#[cfg(feature = "net")]
+pub mod client;
+#[cfg(feature = "net")]
+pub mod server;
+pub mod text;
+pub mod zone;
+pub mod zonefile;
+
+pub use answer::{Catalog, Client, Query, Responder, Response, Source, Transport};
+/// The specs of messages and records.
+pub use melange_protocols::dns as wire;

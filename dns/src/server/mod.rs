@@ -1,0 +1,153 @@
+//! Serves a [`Source`] over UDP and TCP. It needs Linux.
+//!
+//! ```
+//! use melange_dns::Catalog;
+//! use melange_dns::server::{Settings, Sockets};
+//!
+//! let settings = Settings { listen: vec!["127.0.0.1:0".parse()?], ..Settings::default() };
+//! let server = Sockets::bind(settings)?.serve(Catalog::default())?;
+//! println!("listening on {:?}", server.addresses());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod metrics;
+mod sockets;
+mod tcp;
+mod udp;
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+pub use metrics::Metrics;
+pub use sockets::Sockets;
+use tokio::runtime::Runtime;
+
+use crate::{Responder, Source};
+
+/// How a server listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// Its addresses, for both UDP and TCP. By default, port 53 of IPv4's loopback.
+    pub listen: Vec<SocketAddr>,
+    /// The UDP workers for each address. By default, one for each core.
+    pub threads: NonZero<usize>,
+    /// The largest datagram that it sends.
+    pub udp_size: u16,
+    /// How long a connection has for sending each query, and for taking each response.
+    pub tcp_idle: Duration,
+    /// The most connections. One more ends the one that has gone longest without a query.
+    pub tcp_connections: NonZero<usize>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            listen: vec![(Ipv4Addr::LOCALHOST, 53).into()],
+            threads: thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+            udp_size: Responder::DEFAULT_UDP_SIZE,
+            tcp_idle: Duration::from_secs(10),
+            tcp_connections: const { NonZero::new(1000).unwrap() },
+        }
+    }
+}
+
+/// A running server. Dropping it stops it.
+#[derive(Debug)]
+pub struct Server<S> {
+    shared: Arc<Shared<S>>,
+    addresses: Vec<SocketAddr>,
+    workers: Vec<(Arc<UdpSocket>, JoinHandle<()>)>,
+    runtime: Option<Runtime>,
+}
+
+/// What all threads of a server see.
+#[derive(Debug)]
+struct Shared<S> {
+    source: ArcSwap<S>,
+    settings: Settings,
+    metrics: Arc<Metrics>,
+    stopping: AtomicBool,
+}
+
+impl Sockets {
+    /// Starts the threads that answer from `source`.
+    pub fn serve<S: Source>(self, source: S) -> io::Result<Server<S>> {
+        let Self { settings, udp, tcp } = self;
+        let addresses =
+            tcp.iter().map(std::net::TcpListener::local_addr).collect::<Result<_, _>>()?;
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime
+            .worker_threads(settings.threads.get())
+            .thread_name("tcp")
+            .enable_all()
+            .build()?;
+        let metrics = Arc::new(Metrics::new(udp.len()));
+        let shared = Arc::new(Shared {
+            source: ArcSwap::from_pointee(source),
+            settings,
+            metrics,
+            stopping: false.into(),
+        });
+        tcp::start(runtime.handle(), tcp, &shared)?;
+
+        let mut server = Server { shared, addresses, workers: Vec::new(), runtime: Some(runtime) };
+        for (number, socket) in udp.into_iter().map(Arc::new).enumerate() {
+            let (own, shared) = (socket.clone(), server.shared.clone());
+            let worker = thread::Builder::new()
+                .name("udp".into())
+                .spawn(move || udp::serve(&own, &shared, number))?;
+            server.workers.push((socket, worker));
+        }
+        Ok(server)
+    }
+}
+
+impl<S: Source> Server<S> {
+    /// The addresses that it listens on, with the port that was chosen for a port 0.
+    pub fn addresses(&self) -> &[SocketAddr] {
+        &self.addresses
+    }
+
+    /// What it answers from.
+    pub fn source(&self) -> Arc<S> {
+        self.shared.source.load_full()
+    }
+
+    /// Answers every query that is read from now on from `source`. No query waits or is lost.
+    pub fn replace(&self, source: S) {
+        let old = self.shared.source.swap(Arc::new(source));
+        // Freeing it could take a worker milliseconds, so it is held until none has it.
+        self.runtime.iter().for_each(|runtime| drop(runtime.spawn(retire(old.clone()))));
+    }
+
+    /// Its counters.
+    pub fn metrics(&self) -> &Arc<Metrics> {
+        &self.shared.metrics
+    }
+}
+
+async fn retire<S>(old: Arc<S>) {
+    while Arc::strong_count(&old) > 1 {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+impl<S> Drop for Server<S> {
+    fn drop(&mut self) {
+        self.shared.stopping.store(true, Ordering::Release);
+        for (socket, worker) in self.workers.drain(..) {
+            // Linux reports an error for a socket that is not connected, and wakes its reader anyway.
+            let _ = socket2::SockRef::from(&socket).shutdown(std::net::Shutdown::Read);
+            let _ = worker.join();
+        }
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The sockets of a server, bound before it gives up its privileges.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+
+use nix::sys::socket::{setsockopt, sockopt};
+use rustix::net::sockopt::{
+    Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
+};
+use socket2::{Domain, Socket, Type};
+
+use super::Settings;
+use crate::Responder;
+
+/// Room for a burst of queries. The kernel may give less.
+const RECEIVE_BUFFER: usize = 4 << 20;
+
+/// Bound sockets. Queries wait in them until [`serve`](Self::serve) is called.
+#[derive(Debug)]
+pub struct Sockets {
+    pub(super) settings: Settings,
+    pub(super) udp: Vec<UdpSocket>,
+    pub(super) tcp: Vec<TcpListener>,
+}
+
+impl Sockets {
+    /// Binds every address of `settings`. An error names the address.
+    pub fn bind(settings: Settings) -> io::Result<Self> {
+        let (mut udp, mut tcp) = (Vec::new(), Vec::new());
+        for &address in &settings.listen {
+            let mut bind = || {
+                // The workers share their port, so it is TCP that finds another server on it.
+                let listener = listener(address)?;
+                for _ in 0..settings.threads.get() {
+                    udp.push(datagrams(listener.local_addr()?, settings.udp_size)?);
+                }
+                tcp.push(listener);
+                Ok(())
+            };
+            bind().map_err(|error: io::Error| {
+                io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+            })?;
+        }
+        Ok(Self { settings, udp, tcp })
+    }
+}
+
+fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    Ok(socket)
+}
+
+fn listener(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = socket(address, Type::STREAM.nonblocking())?;
+    socket.set_reuse_address(true)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(4096)?;
+    Ok(socket.into())
+}
+
+fn datagrams(address: SocketAddr, udp_size: u16) -> io::Result<UdpSocket> {
+    let socket = socket(address, Type::DGRAM)?;
+    socket.set_reuse_port(true)?;
+    socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
+    // No forged ICMP message can make either kind fragment its responses (RFC 9715).
+    let small = udp_size <= Responder::DEFAULT_UDP_SIZE;
+    if address.is_ipv4() {
+        set_ip_mtu_discover(
+            &socket,
+            if small { Ipv4PathMtuDiscovery::PROBE } else { Ipv4PathMtuDiscovery::OMIT },
+        )?;
+        setsockopt(&socket, sockopt::Ipv4PacketInfo, &address.ip().is_unspecified())?;
+    } else {
+        set_ipv6_mtu_discover(&socket, Ipv6PathMtuDiscovery::OMIT)?;
+        setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &address.ip().is_unspecified())?;
+    }
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}

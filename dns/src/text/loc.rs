@@ -1,0 +1,100 @@
+//! The text of a LOC record (RFC 1876 section 3).
+
+use std::fmt::{self, Display};
+
+use super::{TextError, Words, wrong};
+use crate::wire::RecordDataBuilder;
+
+/// The equator and the prime meridian.
+const ZERO: u32 = 1 << 31;
+/// The centimetres from the base of altitudes up to the spheroid.
+const BASE: i64 = 10_000_000;
+
+pub(super) fn read(words: &mut Words<'_>) -> Result<RecordDataBuilder<'static>, TextError> {
+    let (latitude, longitude) = (angle(words, "NS", 90)?, angle(words, "EW", 180)?);
+    let altitude = words
+        .read("an altitude in metres", |text| metres(text)?.checked_add(BASE)?.try_into().ok())?;
+    let mut size = |default| {
+        words.peek().map_or(Ok(default), |_| {
+            words.read("a size in metres", |text| {
+                let centimetres = metres(text).filter(|size| (0..=9_000_000_000).contains(size))?;
+                let power = centimetres.checked_ilog10().unwrap_or(0);
+                u8::try_from(centimetres.checked_div(10_i64.pow(power))? << 4 | i64::from(power))
+                    .ok()
+            })
+        })
+    };
+    let (size, horizontal_precision, vertical_precision) = (size(0x12)?, size(0x16)?, size(0x13)?);
+    Ok(RecordDataBuilder::Loc {
+        version: 0,
+        size,
+        horizontal_precision,
+        vertical_precision,
+        latitude,
+        longitude,
+        altitude,
+    })
+}
+
+fn angle(words: &mut Words<'_>, sides: &str, most: u32) -> Result<u32, TextError> {
+    let mut total = 0_u32;
+    for (unit, decimals, limit) in [(3_600_000, 0, most), (60_000, 0, 59), (1, 3, 59_999)] {
+        let part = words.take_if(|text| {
+            u32::try_from(decimal(text, decimals)?).ok().filter(|part| *part <= limit)
+        });
+        total = total.saturating_add(part.unwrap_or(0).saturating_mul(unit));
+    }
+    let side =
+        words.take_if(|text| sides.bytes().position(|side| text.eq_ignore_ascii_case(&[side])));
+    match side.filter(|_| total <= most.saturating_mul(3_600_000)) {
+        Some(0) => Ok(ZERO.saturating_add(total)),
+        Some(_) => Ok(ZERO.saturating_sub(total)),
+        None => Err(wrong!(
+            "expected up to {most} degrees, minutes and seconds, and then one letter of {sides}"
+        )),
+    }
+}
+
+fn metres(text: &[u8]) -> Option<i64> {
+    decimal(text.strip_suffix(b"m").or(text.strip_suffix(b"M")).unwrap_or(text), 2)
+}
+
+/// `text` times ten to the power of `decimals`, if that is whole.
+fn decimal(text: &[u8], decimals: usize) -> Option<i64> {
+    let text =
+        str::from_utf8(text).ok().filter(|text| text.contains(|c: char| c.is_ascii_digit()))?;
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    format!("{whole}{fraction:0<decimals$}").parse().ok().filter(|_| fraction.len() <= decimals)
+}
+
+/// `None` for values that the text cannot hold.
+pub(super) fn show(angles: [u32; 2], altitude: u32, sizes: [u8; 3]) -> Option<impl Display> {
+    let valid =
+        sizes.iter().all(|size| size >> 4 <= 9 && size & 15 <= 9 && (size >> 4 > 0 || *size == 0))
+            && angles
+                .into_iter()
+                .zip([90 * 3_600_000, 180 * 3_600_000])
+                .all(|(angle, most)| angle.abs_diff(ZERO) <= most);
+    valid.then_some(fmt::from_fn(move |f| {
+        for (angle, (plus, minus)) in angles.into_iter().zip([('N', 'S'), ('E', 'W')]) {
+            let (side, all) = (if angle >= ZERO { plus } else { minus }, angle.abs_diff(ZERO));
+            write!(
+                f,
+                "{} {} {}.{:03} {side} ",
+                all / 3_600_000,
+                all / 60_000 % 60,
+                all / 1000 % 60,
+                all % 1000
+            )?;
+        }
+        let (sign, height) =
+            (if i64::from(altitude) < BASE { "-" } else { "" }, BASE.abs_diff(altitude.into()));
+        write!(f, "{sign}{}.{:02}m", height / 100, height % 100)?;
+        sizes.into_iter().try_for_each(|size| {
+            match u64::from(size >> 4).saturating_mul(10_u64.pow((size & 15).into())) {
+                centimetres @ ..100 => write!(f, " 0.{centimetres:02}m"),
+                centimetres => write!(f, " {}m", centimetres / 100),
+            }
+        })
+    }))
+}

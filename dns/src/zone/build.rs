@@ -1,0 +1,269 @@
+//! Records in any order become a zone: they are noted, sorted, grouped and checked.
+
+use mpl_runtime::{Build, mpl};
+
+use super::key::{self, Key};
+use super::node::{NodeBuilder, Stored, StoredBuilder};
+use super::table::Table;
+use super::{Zone, check};
+use crate::text::Mnemonic;
+use crate::wire::{Class, Name, NameBuf, Record, RecordBuilder, Type};
+use crate::zonefile::Severity;
+
+/// Where a record came from. The default stands for the zone as a whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    /// The file, in the order read.
+    pub file: u16,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+/// Something wrong with a zone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// Whether the zone can still be served.
+    pub severity: Severity,
+    /// The record at fault.
+    pub place: Place,
+    /// What is wrong.
+    pub cause: String,
+}
+
+mpl! {
+    /// A record as it was added.
+    pub(super) packet Noted order(little) {
+        key: byte[prefix(uint16)];
+        labels: byte[prefix(byte)];
+        file: uint16;
+        line: uint32;
+        record: Stored;
+    }
+}
+
+impl<'n> Noted<'n> {
+    pub(super) fn relative(&self) -> Name<'n> {
+        Name::from_wire(self.labels()).unwrap_or_default()
+    }
+
+    pub(super) fn finding(&self, severity: Severity, cause: String) -> Finding {
+        Finding { severity, place: Place { file: self.file(), line: self.line() }, cause }
+    }
+}
+
+/// Collects the records of a zone.
+#[derive(Debug)]
+pub struct ZoneBuilder {
+    /// Empty until the end.
+    zone: Zone,
+    origin_labels: usize,
+    noted: Vec<u8>,
+    /// For each record, the first bytes of its key, which settle most comparisons, and its start.
+    order: Vec<([u8; 12], u32)>,
+}
+
+/// What fits in a message beside a header, a question and EDNS.
+const MAX_SET: usize = u16::MAX as usize - 300;
+const TOO_LARGE: &str = "the zone is beyond the limit of 4 GiB";
+
+impl ZoneBuilder {
+    /// Starts the zone `origin`.
+    pub fn new(origin: Name<'_>) -> Self {
+        let (wire, key) = (NameBuf::from(origin), Key::new(origin));
+        let zone = Zone {
+            origin: wire.as_wire().into(),
+            origin_key: key.as_bytes().into(),
+            table: Table::default(),
+            records: 0,
+        };
+        Self { zone, origin_labels: origin.labels().count(), noted: Vec::new(), order: Vec::new() }
+    }
+
+    /// Adds `record`. One that is outside the zone is refused with a warning.
+    pub fn add(&mut self, record: &RecordBuilder<'_>, place: Place) -> Result<(), Finding> {
+        let refused = |cause| Finding { severity: Severity::Error, place, cause };
+        let bytes = RecordBuilder { name: Name::ROOT, ..*record }
+            .to_bytes()
+            .map_err(|error| refused(error.to_string()))?;
+        if !Record::parse(&bytes).is_ok_and(|it| it.class() == Class::IN && !it.rtype().is_meta()) {
+            return Err(refused(format!(
+                "a record of {} is no data of a zone of class IN",
+                record.name
+            )));
+        }
+        self.add_stored(record.name, &bytes, record.ttl, place)
+    }
+
+    /// Adds a valid record whose bytes have the root in the place of `owner`.
+    pub(crate) fn add_stored(
+        &mut self,
+        owner: Name<'_>,
+        record: &[u8],
+        ttl: u32,
+        place: Place,
+    ) -> Result<(), Finding> {
+        let found = |severity, cause| Finding { severity, place, cause };
+        let record =
+            Stored::parse(record).map_err(|error| found(Severity::Error, error.to_string()))?;
+        let whole = Key::new(owner);
+        let Some(key) = self.zone.relative(&whole) else {
+            let cause = format!(
+                "{owner} is outside the zone {}, so the record is left out",
+                self.zone.origin()
+            );
+            return Err(found(Severity::Warning, cause));
+        };
+        // A hashed name does not exist for queries (RFC 5155 section 7.2.8).
+        let hashed = (record.covered() == Type::NSEC3).then(|| [&[0], key].concat());
+        let key = hashed.as_deref().unwrap_or(key);
+        let mut relative = NameBuf::ROOT;
+        for label in owner.labels().take(owner.labels().count().saturating_sub(self.origin_labels))
+        {
+            // They are a part of a valid name.
+            let _ = relative.push(label);
+        }
+        let mut first = [0; 12];
+        first.iter_mut().zip(key).for_each(|(to, byte)| *to = *byte);
+        let start =
+            self.noted.len().try_into().map_err(|_| found(Severity::Error, TOO_LARGE.into()))?;
+        let record = &StoredBuilder { ttl, ..record.to_builder() };
+        let noted = NotedBuilder {
+            key: &key,
+            labels: &relative.as_wire(),
+            file: place.file,
+            line: place.line,
+            record,
+            ..Default::default()
+        };
+        noted
+            .append_to(&mut self.noted)
+            .map_err(|error| found(Severity::Error, error.to_string()))?;
+        self.order.push((first, start));
+        Ok(())
+    }
+
+    /// The zone, unless one of the findings is an error.
+    pub fn finish(self) -> (Option<Zone>, Vec<Finding>) {
+        let Self { mut zone, noted, mut order, .. } = self;
+        let at = |start: u32| Noted::parse(noted.get(start as usize..)?).ok();
+        let key_at = |start| at(start).map(|noted| noted.key());
+        // Ties keep the order in which they were added.
+        order.sort_unstable_by_key(|(first, start)| {
+            u128::from_be_bytes(padded(first)) | u128::from(*start)
+        });
+        for tied in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+            tied.sort_by_key(|(_, start)| key_at(*start));
+        }
+
+        let mut nodes =
+            Nodes { zone: &mut zone, findings: Vec::new(), last_key: None, content: Vec::new() };
+        let mut group: Vec<Noted<'_>> = Vec::new();
+        for record in order.into_iter().filter_map(|(_, start)| at(start)) {
+            if group.first().is_some_and(|first| first.key() != record.key()) {
+                nodes.push(&mut group);
+            }
+            group.push(record);
+        }
+        nodes.push(&mut group);
+        let mut findings = nodes.findings;
+        zone.table.seal();
+
+        let added = std::iter::successors(Noted::parse_prefix(&noted).ok(), |(_, rest)| {
+            Noted::parse_prefix(rest).ok()
+        });
+        check::whole_zone(&zone, added.map(|(record, _)| record), &mut findings);
+        let sound = findings.iter().all(|finding| finding.severity < Severity::Error);
+        (sound.then_some(zone), findings)
+    }
+}
+
+fn padded(first: &[u8; 12]) -> [u8; 16] {
+    std::array::from_fn(|index| first.get(index).copied().unwrap_or(0))
+}
+
+/// Writes the nodes of a zone in order.
+struct Nodes<'z, 'n> {
+    zone: &'z mut Zone,
+    findings: Vec<Finding>,
+    last_key: Option<&'n [u8]>,
+    content: Vec<u8>,
+}
+
+impl<'n> Nodes<'_, 'n> {
+    /// Makes a node of `group`, the records of one name in the order added, and empties it.
+    fn push(&mut self, group: &mut Vec<Noted<'n>>) {
+        let Some(&first) = group.first() else { return };
+        let (key, labels) = (first.key(), first.labels());
+        self.content.clear();
+        group.sort_by_key(|noted| noted.record().rank());
+        for set in group.chunk_by_mut(|a, b| a.record().rank() == b.record().rank()) {
+            self.set(set);
+        }
+        check::one_name(group, &mut self.findings);
+
+        // Each ancestor exists too, unless it came before.
+        let ancestors = std::iter::once(&[][..])
+            .chain(key::descent(key))
+            .take_while(|above| above.len() < key.len());
+        let is_new = |above: &&[u8]| {
+            self.last_key.is_none_or(|last| !last.starts_with(above)) && *above != [0]
+        };
+        let mut written = ancestors.filter(is_new).try_for_each(|above| {
+            let name =
+                first.relative().ancestors().nth(key::depth(key).saturating_sub(key::depth(above)));
+            self.zone.table.push(&NodeBuilder {
+                key: &above,
+                labels: &NameBuf::from(name.unwrap_or_default()).as_wire(),
+                ..Default::default()
+            })
+        });
+        let has = |rtype| group.iter().any(|noted| noted.record().rtype() == rtype);
+        let (has_ns, has_dname, content) = (has(Type::NS), has(Type::DNAME), &self.content);
+        written = written.and_then(|()| {
+            self.zone.table.push(&NodeBuilder {
+                key: &key,
+                labels: &labels,
+                has_ns,
+                has_dname,
+                content,
+                ..Default::default()
+            })
+        });
+        if written.is_none() {
+            self.findings.push(Finding {
+                severity: Severity::Error,
+                place: Place::default(),
+                cause: TOO_LARGE.into(),
+            });
+        }
+        self.last_key = Some(key);
+        group.clear();
+    }
+
+    /// Writes each record once, in canonical order, with the TTL of the first (RFC 2181 section 5).
+    fn set(&mut self, set: &mut [Noted<'n>]) {
+        let Some(&first) = set.first() else { return };
+        let (ttl, rtype, before) =
+            (first.record().ttl(), Mnemonic(first.record().rtype()), self.content.len());
+        for other in set.iter().filter(|other| other.record().ttl() != ttl) {
+            let cause =
+                format!("the {rtype} records of one name share a TTL, so this one gets {ttl}");
+            self.findings.push(other.finding(Severity::Warning, cause));
+        }
+        if set.len() > 1 {
+            set.sort_by_cached_key(|noted| noted.record().canonical_data());
+        }
+        for equal in set.chunk_by(|a, b| a.record().canonical_data() == b.record().canonical_data())
+        {
+            let Some(record) = equal.first().map(Noted::record) else { continue };
+            // It was built before.
+            let _ = StoredBuilder { ttl, ..record.to_builder() }.append_to(&mut self.content);
+            self.zone.records = self.zone.records.saturating_add(1);
+        }
+        // A record's owner takes one more byte in a message.
+        if self.content.len().saturating_sub(before).saturating_add(set.len()) > MAX_SET {
+            let cause = format!("the {rtype} records of this name are too large for any message");
+            self.findings.push(first.finding(Severity::Error, cause));
+        }
+    }
+}
