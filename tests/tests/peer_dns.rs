@@ -180,9 +180,19 @@ fn assert_prints_as_bind(origin: &str, path: &Path) {
             .args(["-q", "-i", "none", "-k", "ignore", "-o", "-", origin])
             .arg(path),
     );
+    // BIND puts spaces in long data, and keeps the letter case of an owner for each of its sets.
+    let plain = |line: &str| {
+        let (owner, rest) = line.split_once(char::is_whitespace).unwrap();
+        let has_blob = rest.split_whitespace().any(|word| word.len() >= 56) && !rest.contains('"');
+        format!(
+            "{} {}",
+            owner.to_lowercase(),
+            if has_blob { rest.split_whitespace().collect() } else { spaced(rest) }
+        )
+    };
     let theirs: BTreeSet<_> =
-        theirs.lines().filter(|line| !line.starts_with(';')).map(spaced).collect();
-    let ours = BTreeSet::from_iter(printed(origin, path));
+        theirs.lines().filter(|line| !line.starts_with(';')).map(plain).collect();
+    let ours: BTreeSet<_> = printed(origin, path).iter().map(|line| plain(line)).collect();
     assert!(
         ours.len() > 2 && ours == theirs,
         "{}: {:#?}",

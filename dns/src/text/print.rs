@@ -1,9 +1,9 @@
-//! From a record to its text, as BIND prints it.
+//! From a record to its text, as BIND prints it, but with no spaces inside hex digits or base64.
 
 use std::fmt::{self, Display, Formatter, Write};
 use std::net::{IpAddr, Ipv6Addr};
 
-use data_encoding::{BASE32HEX_NOPAD, BASE64, Encoding, HEXUPPER};
+use data_encoding::{BASE32HEX_NOPAD, BASE64, HEXUPPER};
 use mpl_runtime::List;
 
 use super::mnemonic::{ALGORITHMS, CERTIFICATES, Numbers, SCHEMES};
@@ -206,7 +206,7 @@ impl PresentedData<'_> {
                     time_signed,
                     fudge,
                     mac.len(),
-                    BASE64.encode(mac),
+                    base64(mac),
                     original_id,
                     error,
                     other.len()
@@ -243,19 +243,12 @@ pub(super) fn joined(items: impl Iterator<Item: Display> + Clone, between: &str)
     })
 }
 
-fn hex(bytes: &[u8]) -> impl Display {
-    in_words(bytes, HEXUPPER, 28)
+fn hex(bytes: &[u8]) -> String {
+    HEXUPPER.encode(bytes)
 }
 
-fn base64(bytes: &[u8]) -> impl Display {
-    in_words(bytes, BASE64, 42)
-}
-
-/// `size` bytes make a word of 56 characters.
-fn in_words(bytes: &[u8], encoding: Encoding, size: usize) -> impl Display {
-    fmt::from_fn(move |f| {
-        joined(bytes.chunks(size).map(|chunk| encoding.encode_display(chunk)), " ").fmt(f)
-    })
+fn base64(bytes: &[u8]) -> String {
+    BASE64.encode(bytes)
 }
 
 fn eui(bytes: &[u8]) -> impl Display {

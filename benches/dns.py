@@ -1,0 +1,165 @@
+#!/usr/bin/env python3
+"""melange-dns beside NSD, Knot and BIND, each on one core, with the load on another.
+
+Usage: benches/dns.py [--rounds N] [--seconds S] [JOB...]; the jobs are listed in JOBS.
+Needs root, for a network namespace of its own; nsd, knotd, named, dnsperf and cc; and ../shared.
+"""
+
+import argparse
+import contextlib
+import os
+import signal
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOLS = ROOT.parent / "shared/tools"
+PORT = 5300
+PEERS = ["nsd", "knot", "bind"]
+
+
+def workload(work: Path, name: str, *options: object) -> Path:
+    folder = work / name
+    if not folder.exists():
+        subprocess.run([sys.executable, TOOLS / "dns_workload.py", folder, *map(str, options)], check=True)
+    return folder
+
+
+def command(server: str, folder: Path) -> list:
+    return {
+        "melange": [ROOT / "target/release/melange-dns", "serve", "--listen", f"127.0.0.1:{PORT}",
+                    "--threads", "1", "--zone-dir", folder / "zones"],
+        "nsd": ["nsd", "-d", "-c", folder / "nsd.conf"],
+        "knot": ["knotd", "-c", folder / "knot.conf"],
+        "bind": ["named", "-f", "-n", "1", "-c", folder / "named.conf"],
+        "reflector": [folder.parent / "dns_load", str(PORT), "--reflect", "3600"],
+    }[server]
+
+
+def answers(origin: str) -> bool:
+    """Whether the server gives NOERROR for the SOA of `origin`."""
+    name = b"".join(bytes([len(label)]) + label.encode() for label in origin.split(".") if label)
+    with socket.socket(type=socket.SOCK_DGRAM) as client, contextlib.suppress(OSError):
+        client.settimeout(0.01)
+        client.connect(("127.0.0.1", PORT))
+        client.send(b"\0\1\0\0\0\1\0\0\0\0\0\0" + name + b"\0\0\6\0\1")
+        return client.recv(512)[3] & 15 == 0
+    return False
+
+
+@contextlib.contextmanager
+def running(server: str, folder: Path):
+    """Yields the seconds until every zone answers, and the process."""
+    origins = [path.stem.replace("root", ".") for path in (folder / "zones").iterdir()]
+    start = time.monotonic()
+    process = subprocess.Popen(["taskset", "-c", "0", *command(server, folder)], start_new_session=True,
+                               stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        for origin in origins:
+            while not answers(origin):
+                assert process.poll() is None and time.monotonic() < start + 600, f"{server} did not start"
+                time.sleep(0.005)
+        yield time.monotonic() - start, process
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        time.sleep(0.3)
+
+
+def megabytes(process: subprocess.Popen) -> float:
+    """The proportional set size of the process and of those that it forked."""
+    total = 0
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.getsid(int(pid)) == process.pid:
+                total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+    return total / 1024
+
+
+def in_turn(job: str, unit: str, servers: list, measure, shown: int = 0) -> dict:
+    """Measures each server in each round, and prints medians of the values and of the ratios."""
+    rounds = [{server: measure(server) for server in servers} for _ in range(ARGUMENTS.rounds)]
+    columns = len(rounds[0][servers[0]])
+    for server in servers:
+        values = [statistics.median(one[server][column] for one in rounds) for column in range(columns)]
+        ratios = [statistics.median(one[servers[0]][column] / one[server][column] for one in rounds) for column in range(columns)]
+        cells = [f"{value:12.{shown}f} {name} (ours {ratio:.2f}x)" for value, name, ratio in zip(values, unit.split(), ratios)]
+        print(f"{job:10}{server:10}", *cells, flush=True)
+    return rounds[-1]
+
+
+def rate(job: str, folder: Path, servers: list) -> dict:
+    shares = set()
+
+    def measure(server: str) -> list:
+        with running(server, folder):
+            load = ["taskset", "-c", "1", folder.parent / "dns_load", str(PORT), folder / "queries.txt"]
+            for seconds in [1, ARGUMENTS.seconds]:
+                figures = subprocess.check_output([*load, str(seconds)], text=True).split()
+        if server != "reflector":
+            shares.add(float(figures[2]))
+        return [float(figures[0])]
+
+    rates = in_turn(job, "q/s", ["melange", *servers], measure)
+    assert max(shares) - min(shares) < 0.01, f"the shares of NXDOMAIN differ: {shares}"
+    return rates
+
+
+def latency(work: Path) -> None:
+    folder = workload(work, "small")
+    half = rate("for half", folder, ["nsd"])["nsd"][0] / 2
+
+    def measure(server: str) -> list:
+        with running(server, folder), tempfile.TemporaryFile("w+", dir="/dev/shm") as log:
+            subprocess.run(["taskset", "-c", "1", "dnsperf", "-v", "-e", "-s", "127.0.0.1", "-p", str(PORT), "-d", folder / "queries.txt",
+                            "-Q", str(int(half)), "-l", str(ARGUMENTS.seconds)], stdout=log, check=True)
+            log.seek(0)
+            times = sorted(float(line.split()[-1]) * 1e6 for line in log if line.startswith("> NO") or line.startswith("> NX"))
+        return [times[len(times) // 2], times[len(times) * 99 // 100], len(times) / ARGUMENTS.seconds]
+
+    in_turn("latency", "us-median us-99th q/s", ["melange", "nsd"], measure)
+
+
+def load(job: str, folder: Path, servers: list) -> None:
+    def measure(server: str) -> list:
+        with running(server, folder) as (seconds, process):
+            time.sleep(0.5)
+            return [seconds, megabytes(process)]
+
+    in_turn(job, "s MB", ["melange", *servers], measure, 2)
+
+
+def million(work: Path) -> Path:
+    return workload(work, "million", "--zones", 1, "--records", 10**6)
+
+
+JOBS = {
+    "small": lambda work: rate("small", workload(work, "small"), ["reflector", *PEERS]),
+    "million": lambda work: rate("million", million(work), PEERS[:2]),
+    "missing": lambda work: rate("missing", workload(work, "missing", "--missing", 1), PEERS[:2]),
+    "latency": latency,
+    "load": lambda work: load("load", million(work), PEERS),
+    "ten": lambda work: load("ten", workload(work, "ten", "--zones", 1, "--records", 10**7, "--queries", 1), []),
+}
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
+parser.add_argument("--rounds", type=int, default=5)
+parser.add_argument("--seconds", type=int, default=3)
+parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+ARGUMENTS = parser.parse_args()
+
+if not ARGUMENTS.inside:
+    subprocess.run(["cargo", "build", "--quiet", "--release", "-p", "melange-dns"], cwd=ROOT, check=True)
+    os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv, "--inside"])
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+WORK = ROOT / "target/dns-bench"
+WORK.mkdir(exist_ok=True)
+subprocess.run(["cc", "-O2", "-o", WORK / "dns_load", TOOLS / "dns_load.c"], check=True)
+for name in ARGUMENTS.jobs or JOBS:
+    JOBS[name](WORK)
