@@ -72,15 +72,37 @@ impl Recorder {
         self.record
     }
 
+    /// Records a value as [`Detail::Wire`] would, whatever the detail.
+    pub fn keep(&mut self, field: &'static Field, value: &Value<'_>) {
+        self.record(field, value, true);
+    }
+
+    fn record(&mut self, field: &'static Field, value: &Value<'_>, encodings: bool) {
+        let data = match *value {
+            Value::Bool(flag) => flag.into(),
+            Value::Unsigned(number) => Data::Unsigned(number),
+            Value::Signed(number) => number.into(),
+            Value::Bytes(bytes) => bytes.into(),
+            Value::Custom(custom) => return self.custom(field, custom, encodings),
+            Value::Shown(_)
+            | Value::Text(_)
+            | Value::Escaped(_)
+            | Value::Ipv4(_)
+            | Value::Ipv6(_)
+            | Value::Mac(_) => value.to_string().into(),
+        };
+        self.push(field.name(), data);
+    }
+
     fn push(&mut self, key: &'static str, data: Data) {
         self.record.fields.push((key.into(), data));
     }
 
-    fn custom(&mut self, field: &'static Field, custom: &CustomValue<'_>) {
+    fn custom(&mut self, field: &'static Field, custom: &CustomValue<'_>, encodings: bool) {
         let data = custom
             .number
             .map_or_else(|| custom.to_string().into(), |number| Data::Unsigned(number.into()));
-        let decided = !self.encodings || decides(&data, custom);
+        let decided = !encodings || decides(&data, custom);
         self.push(field.name(), data);
         if !decided {
             self.record
@@ -104,20 +126,7 @@ impl Visitor for Recorder {
         if self.detail == Detail::Meaning && matches!(field.role, Role::Derived | Role::Stored) {
             return;
         }
-        let data = match *value {
-            Value::Bool(flag) => flag.into(),
-            Value::Unsigned(number) => Data::Unsigned(number),
-            Value::Signed(number) => number.into(),
-            Value::Bytes(bytes) => bytes.into(),
-            Value::Custom(custom) => return self.custom(field, custom),
-            Value::Shown(_)
-            | Value::Text(_)
-            | Value::Escaped(_)
-            | Value::Ipv4(_)
-            | Value::Ipv6(_)
-            | Value::Mac(_) => value.to_string().into(),
-        };
-        self.push(field.name(), data);
+        self.record(field, value, self.encodings);
     }
 
     fn enter(&mut self, field: &'static Field, group: Group) {

@@ -23,13 +23,15 @@ impl Data {
         }
     }
 
-    /// These bytes, or those that this text gives in hex digits.
+    /// These bytes, or those that this text gives in hex digits. Spaces and colons may part them.
     pub fn to_bytes(&self) -> Result<Cow<'_, [u8]>, String> {
         match self {
             Self::Bytes(bytes) => Ok(bytes.into()),
-            Self::Text(digits) => hex::decode(digits)
-                .map(Cow::from)
-                .map_err(|error| format!("expected pairs of hex digits: {error}")),
+            Self::Text(digits) => {
+                hex::decode(digits.replace(|c: char| c == ':' || c.is_ascii_whitespace(), ""))
+                    .map(Cow::from)
+                    .map_err(|error| format!("expected pairs of hex digits: {error}"))
+            }
             other => Err(format!("expected a string of hex digits, found {}", other.describe())),
         }
     }

@@ -1,5 +1,6 @@
 //! Records as self-describing data, such as JSON.
 
+use alloc::collections::BTreeSet;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::fmt;
@@ -63,17 +64,30 @@ impl<'de> Deserialize<'de> for Record {
 
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(DataVisitor)
+        deserializer.deserialize_any(DataVisitor { key: None })
     }
 }
 
-struct DataVisitor;
+#[derive(Clone, Copy)]
+struct DataVisitor<'k> {
+    /// The key that the value is under, for messages.
+    key: Option<&'k str>,
+}
 
-impl<'de> de::Visitor<'de> for DataVisitor {
+impl<'de> de::DeserializeSeed<'de> for DataVisitor<'_> {
+    type Value = Data;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Data, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for DataVisitor<'_> {
     type Value = Data;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a whole number, true, false, a string, a list or an object")
+        f.write_str("a whole number, true, false, a string, a list or an object")?;
+        self.key.map_or(Ok(()), |key| write!(f, " for {key:?}"))
     }
 
     fn visit_bool<E>(self, flag: bool) -> Result<Data, E> {
@@ -97,7 +111,7 @@ impl<'de> de::Visitor<'de> for DataVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Data, A::Error> {
-        core::iter::from_fn(|| access.next_element().transpose())
+        core::iter::from_fn(|| access.next_element_seed(self).transpose())
             .collect::<Result<Vec<_>, _>>()
             .map(Data::List)
     }
@@ -105,8 +119,12 @@ impl<'de> de::Visitor<'de> for DataVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Data, A::Error> {
         let mut record = Record::default();
         while let Some(key) = access.next_key::<String>()? {
-            let data = access.next_value()?;
+            let data = access.next_value_seed(DataVisitor { key: Some(&key) })?;
             record.fields.push((key.into(), data));
+        }
+        let mut seen = BTreeSet::new();
+        if let Some((key, _)) = record.fields.iter().find(|(key, _)| !seen.insert(key)) {
+            return Err(de::Error::custom(format_args!("the key {key:?} is given twice")));
         }
         Ok(record.into())
     }

@@ -60,10 +60,19 @@ fn what_json_leaves_out_is_derived() {
 }
 
 #[test]
+fn the_only_arm_with_the_given_keys_is_chosen() {
+    assert_eq!(from_json(json!({"ports": [53], "address": "192.0.2.1"})).unwrap(), REPORT);
+    assert!(from_json(json!({"name": "a", "address": "192.0.2.1"})).is_err());
+}
+
+#[test]
 fn a_mistake_in_json_names_its_field() {
     let error = |json| from_json(json).unwrap_err();
     assert_eq!(error(json!({"kind": 256})), "Report.kind: 256 is not from 0 to 255");
-    assert_eq!(error(json!({"body": "Port"})), "Report.body: expected one of Host, Name");
+    assert_eq!(
+        error(json!({"body": "Port"})),
+        r#"Report.body: expected one of Host, Name; found "Port""#
+    );
     assert_eq!(
         error(json!({"kind": 1, "ports": 53})),
         "Report.ports: expected a list, found a number"

@@ -8,7 +8,7 @@ use super::packet::{Encoder, Late, packet};
 use super::{Result, wrong};
 use crate::owned::{Data, Record, leaf};
 use crate::reflect::{
-    Arm, CustomType, Descriptor, Expr, Extent, Field, Integer, Kind, Pseudo, Role, Scope,
+    CustomType, Descriptor, Expr, Extent, Field, Integer, Kind, Pseudo, Role, Scope,
 };
 use crate::{PseudoHeader, Writer, support};
 
@@ -233,51 +233,6 @@ impl Encoder<'_, '_> {
             None => writer.pseudo_header(),
         };
         Some(addresses?.routed_to(pseudo.route.and_then(|route| route(header))))
-    }
-
-    /// The bytes that the arm named in the record gives to the tag `field`.
-    fn foreseen(&self, field: &Field, scope: &Scope) -> Option<&'static Expr> {
-        let named = scope.fields.iter().filter_map(|classify| {
-            match (&classify.kind, self.peek(classify.name())) {
-                (Kind::Classify { arms, .. }, Some(Data::Text(name))) => {
-                    arms.iter().find(|arm| arm.name.eq_ignore_ascii_case(name))
-                }
-                _ => None,
-            }
-        });
-        named
-            .flat_map(|arm| arm.scope.derives)
-            .find(|derive| Some(derive.slot) == field.slot)
-            .map(|derive| &derive.value)
-    }
-
-    /// The arm that the record names, or else the one that its values choose.
-    fn arm(
-        &self,
-        field: &Field,
-        arms: &'static [Arm],
-        writer: &Writer<'_>,
-    ) -> Result<&'static Arm> {
-        let found = match self.peek(field.name()) {
-            Some(Data::Text(name)) => arms
-                .iter()
-                .find(|arm| arm.name == name)
-                .or(arms.iter().find(|arm| arm.name.eq_ignore_ascii_case(name))),
-            Some(_) => None,
-            None => arms
-                .iter()
-                .find(|arm| self.eval(&arm.when, writer) != Some(0))
-                .filter(|arm| self.eval(&arm.when, writer).is_some()),
-        };
-        found.ok_or_else(|| {
-            wrong(
-                field,
-                format_args!(
-                    "expected one of {}",
-                    arms.iter().map(|arm| arm.name).collect::<Vec<_>>().join(", ")
-                ),
-            )
-        })
     }
 
     fn nested(

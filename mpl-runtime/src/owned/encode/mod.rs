@@ -4,8 +4,9 @@
 //! as a builder derives it, or takes its default.
 //!
 //! `packet` keeps track of a packet's values and derives the missing ones; `fields` writes each kind
-//! of field.
+//! of field; `arms` chooses the arm of a `classify`.
 
+mod arms;
 mod fields;
 mod packet;
 

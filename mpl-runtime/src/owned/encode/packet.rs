@@ -124,7 +124,7 @@ impl<'e> Encoder<'e, '_> {
         });
         let packet = self.descriptor.name();
         EncodeError(if names.contains(&key) {
-            format!("{packet}: {key:?} is given twice, or is not a field of the arm chosen")
+            format!("{packet}: {key:?} is not a field of the arm chosen")
         } else {
             format!("{packet} has no field {key:?}; it has {}", names.join(", "))
         })
