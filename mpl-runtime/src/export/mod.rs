@@ -18,4 +18,4 @@ mod formula;
 mod wireshark;
 
 pub use describe::describe;
-pub use wireshark::{Binding, wireshark};
+pub use wireshark::{Binding, wireshark, wireshark_with_args};

@@ -80,11 +80,20 @@ pub enum Binding {
 /// );
 /// ```
 pub fn wireshark(descriptor: &'static Descriptor, bindings: &[Binding]) -> String {
+    wireshark_with_args(descriptor, bindings, &[])
+}
+
+/// As [`wireshark`], with `args` as the defaults of the preferences. One that is left out is 0.
+pub fn wireshark_with_args(
+    descriptor: &'static Descriptor,
+    bindings: &[Binding],
+    args: &[i128],
+) -> String {
     let mut script = String::from(
         "-- A Wireshark dissector, generated from an MPL spec: change the spec, not this file.\n\
          -- Put it in the plugin folder, or load it with `tshark -X lua_script:FILE`.\n\n",
     );
-    script.push_str(&table::spec(descriptor, bindings));
+    script.push_str(&table::spec(descriptor, bindings, args));
     script.extend(
         MODULES.map(|(name, source)| format!("\nlocal {name} = (function()\n{source}end)()\n")),
     );

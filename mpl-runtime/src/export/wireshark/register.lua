@@ -29,11 +29,12 @@ end
 -- Returns a function that gives the packet's arguments.
 local function declare_prefs(proto, spec)
   for i, param in ipairs(spec.packet.params) do
+    local default = spec.defaults[i] or "0"
     if param.min == 0 and param.max == 1 then
-      proto.prefs[spec.prefs[i]] = Pref.bool(param.name, false, "True, or little-endian")
+      proto.prefs[spec.prefs[i]] = Pref.bool(param.name, default ~= "0", "True, or little-endian")
     else
       -- Wireshark has no preference for signed or 64-bit numbers.
-      proto.prefs[spec.prefs[i]] = Pref.string(param.name, "0", "A decimal number")
+      proto.prefs[spec.prefs[i]] = Pref.string(param.name, default, "A decimal number")
     end
   end
   return function()

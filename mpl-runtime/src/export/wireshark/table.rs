@@ -13,13 +13,14 @@ use crate::reflect::{Descriptor, Expr, Extent, Field, Format, Integer, Kind, Ord
 const EXACT: u128 = 1 << 52;
 
 /// Statements that define the local `spec`.
-pub(super) fn spec(descriptor: &'static Descriptor, bindings: &[Binding]) -> String {
+pub(super) fn spec(descriptor: &'static Descriptor, bindings: &[Binding], args: &[i128]) -> String {
     let protocol = format!("mpl_{}", filter_word(descriptor.name()));
     let experts = ["malformed", "cut", "opaque", "unparsed"];
     let filters = experts.iter().map(|name| format!("{protocol}.expert.{name}")).collect();
     let mut tables = Tables { scopes: Vec::new(), customs: Vec::new(), filters };
     let packet = tables.packet(descriptor, &protocol);
     let prefs = list(descriptor.params.iter().map(|param| string(filter_word(param.name))));
+    let defaults = list(args.iter().map(|arg| string(arg.to_string())));
     let bindings = list(bindings.iter().map(|binding| {
         let (table, key) = match *binding {
             Binding::UdpPort(port) => ("udp.port", port),
@@ -35,7 +36,7 @@ pub(super) fn spec(descriptor: &'static Descriptor, bindings: &[Binding]) -> Str
     lines.extend(customs.map(|(index, code)| format!("customs[{index}] = (\n{code}\n)")));
     lines.extend(scopes.map(|(index, scope)| format!("scopes[{index}] = {scope}")));
     lines.push(format!(
-        "local spec = {{\n  protocol={}, greedy={}, prefs={prefs}, bindings={bindings},\n  packet={packet},\n}}\n",
+        "local spec = {{\n  protocol={}, greedy={}, prefs={prefs}, defaults={defaults}, bindings={bindings},\n  packet={packet},\n}}\n",
         string(protocol),
         descriptor.shape.greedy,
     ));
