@@ -40,9 +40,14 @@ mpl! {
         /// The file to boot; or options, if option 52 says so.
         file: byte[128];
         /// What marks the options. Plain BOOTP may have another value.
-        cookie: uint32 default(0x6382_5363) hex;
-        /// The options.
-        options: array[remaining()] of DhcpOption lazy brief;
+        cookie: uint32 default(0x6382_5363) given hex;
+        /// The vendor area.
+        vendor: classify (cookie) {
+            /// Options (RFC 2132 section 2).
+            0x6382_5363 => Options { options: array[remaining()] of DhcpOption lazy brief; }
+            /// A format of the vendor's own (RFC 951).
+            _ => Bootp { data: byte[remaining()] brief; }
+        }
     }
 
     /// What a message is.
@@ -116,7 +121,8 @@ mpl! {
 impl Dhcp<'_> {
     /// What the message is, if an option says so.
     pub fn message_type(&self) -> Option<MessageType> {
-        self.options().map_while(Result::ok).find_map(|option| match option.body() {
+        let DhcpVendor::Options { options, .. } = self.vendor() else { return None };
+        options.map_while(Result::ok).find_map(|option| match option.body() {
             DhcpOptionBody::MessageType { kind } => Some(kind),
             _ => None,
         })

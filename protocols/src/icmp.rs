@@ -122,13 +122,22 @@ mpl! {
 impl<'a> Icmp<'a> {
     /// The start of the packet that an error is about. Read it with a header view.
     pub fn quoted(&self) -> Option<&'a [u8]> {
-        match self.body() {
-            IcmpBody::Unreachable { quoted, .. }
-            | IcmpBody::SourceQuench { quoted, .. }
-            | IcmpBody::Redirect { quoted, .. }
-            | IcmpBody::TimeExceeded { quoted, .. }
-            | IcmpBody::ParameterProblem { quoted, .. } => Some(quoted),
-            _ => None,
-        }
+        self.quote_and_extensions().map(|(quote, _)| quote)
+    }
+
+    /// That quote, and the extensions after it (RFC 4884). There are none unless `quote_length`
+    /// is set and fits.
+    pub fn quote_and_extensions(&self) -> Option<(&'a [u8], &'a [u8])> {
+        let (bytes, words) = match self.body() {
+            IcmpBody::Unreachable { quoted, quote_length, .. }
+            | IcmpBody::TimeExceeded { quoted, quote_length, .. }
+            | IcmpBody::ParameterProblem { quoted, quote_length, .. } => (quoted, quote_length),
+            IcmpBody::SourceQuench { quoted, .. } | IcmpBody::Redirect { quoted, .. } => {
+                (quoted, 0)
+            }
+            _ => return None,
+        };
+        let parts = bytes.split_at_checked(usize::from(words).saturating_mul(4));
+        Some(parts.filter(|_| words > 0).unwrap_or((bytes, &[])))
     }
 }

@@ -295,12 +295,20 @@ mpl! {
 impl<'a> Icmpv6<'a> {
     /// The start of the packet that an error is about. Read it with a header view.
     pub fn quoted(&self) -> Option<&'a [u8]> {
-        match self.body() {
-            Icmpv6Body::Unreachable { quoted, .. }
-            | Icmpv6Body::PacketTooBig { quoted, .. }
-            | Icmpv6Body::TimeExceeded { quoted, .. }
-            | Icmpv6Body::ParameterProblem { quoted, .. } => Some(quoted),
-            _ => None,
-        }
+        self.quote_and_extensions().map(|(quote, _)| quote)
+    }
+
+    /// That quote, and the extensions after it (RFC 4884). There are none unless `quote_length`
+    /// is set and fits.
+    pub fn quote_and_extensions(&self) -> Option<(&'a [u8], &'a [u8])> {
+        let (bytes, words) = match self.body() {
+            Icmpv6Body::Unreachable { quoted, quote_length, .. }
+            | Icmpv6Body::TimeExceeded { quoted, quote_length, .. } => (quoted, quote_length),
+            Icmpv6Body::PacketTooBig { quoted, .. }
+            | Icmpv6Body::ParameterProblem { quoted, .. } => (quoted, 0),
+            _ => return None,
+        };
+        let parts = bytes.split_at_checked(usize::from(words).saturating_mul(8));
+        Some(parts.filter(|_| words > 0).unwrap_or((bytes, &[])))
     }
 }

@@ -48,7 +48,7 @@ mpl! {
     /// An option of an [`Ipv6Options`] header.
     pub packet Ipv6Option {
         /// The option's type, whose top bits say what to do if it is unknown.
-        kind: byte variant { 0 => Pad1, 1 => PadN, 5 => RouterAlert, 0xc2 => Jumbo };
+        kind: byte variant { 0 => Pad1, 1 => PadN, 5 => RouterAlert, 0xc2 => Jumbo, 0xc9 => HomeAddress };
         classify (kind) {
             /// One byte of filler.
             Pad1 => Pad1,
@@ -68,6 +68,12 @@ mpl! {
                 length: byte const(4);
                 /// The size of all that follows the IPv6 header.
                 payload_length: uint32;
+            }
+            /// The address that a mobile node has at home (RFC 6275).
+            HomeAddress => HomeAddress {
+                length: byte const(16);
+                /// It stands for the source in the layers above.
+                address: byte[16] as Ipv6Addr brief;
             }
             /// Any other option.
             _ => Other {
@@ -144,7 +150,7 @@ pub struct Transport<'a> {
     pub protocol: IpProtocol,
     /// Its bytes. They start with its header unless this is a later fragment.
     pub payload: &'a [u8],
-    /// The addresses that its checksum covers.
+    /// The addresses that its checksum covers, unless a route [hides one](Ipv6Routing::hides_destination).
     pub pseudo_header: PseudoHeader,
     /// The fragment header, if there is one.
     pub fragment: Option<Ipv6Fragment<'a>>,
@@ -155,12 +161,14 @@ impl<'a> Ipv6<'a> {
     pub fn transport(&self) -> Result<Transport<'a>, Error> {
         let (protocol, payload, pseudo_header) =
             (self.next_header(), self.payload(), self.pseudo_header());
+        let payload = self.jumbo_length().and_then(|size| payload.get(..size)).unwrap_or(payload);
         let mut found = Transport { protocol, payload, pseudo_header, fragment: None };
         while found.fragment.is_none_or(|fragment| fragment.fragment_offset() == 0) {
             (found.protocol, found.payload) = match found.protocol {
                 IpProtocol::HOP_BY_HOP | IpProtocol::DESTINATION_OPTIONS => {
-                    Ipv6Options::parse(found.payload)
-                        .map(|header| (header.next_header(), header.payload()))?
+                    let header = Ipv6Options::parse(found.payload)?;
+                    found.pseudo_header = header.pseudo_header(found.pseudo_header);
+                    (header.next_header(), header.payload())
                 }
                 IpProtocol::AH => Ah::parse(found.payload)
                     .map(|header| (header.next_header(), header.payload()))?,
@@ -177,6 +185,43 @@ impl<'a> Ipv6<'a> {
             };
         }
         Ok(found)
+    }
+
+    /// The size of the payload, if this is a jumbogram (RFC 2675).
+    #[inline]
+    pub fn jumbo_length(&self) -> Option<usize> {
+        let possible = self.length() == 0 && self.next_header() == IpProtocol::HOP_BY_HOP;
+        possible.then(|| Ipv6Options::parse(self.payload()).ok()?.jumbo_length())?
+    }
+}
+
+impl Ipv6Options<'_> {
+    /// `outer`, with a home address as its source if an option has one (RFC 6275 section 9.3.1).
+    pub fn pseudo_header(&self, outer: PseudoHeader) -> PseudoHeader {
+        let mut options = self.options().map_while(Result::ok);
+        let home = options.find_map(|option| match option.body() {
+            Ipv6OptionBody::HomeAddress { address } => Some(address),
+            _ => None,
+        });
+        match (outer, home) {
+            (PseudoHeader::V6 { dst, .. }, Some(src)) => PseudoHeader::V6 { src, dst },
+            _ => outer,
+        }
+    }
+
+    fn jumbo_length(&self) -> Option<usize> {
+        self.options().map_while(Result::ok).find_map(|option| match option.body() {
+            Ipv6OptionBody::Jumbo { payload_length } => payload_length.try_into().ok(),
+            _ => None,
+        })
+    }
+}
+
+impl Ipv6Routing<'_> {
+    /// Whether the final destination is in a route of an unknown type, so that the checksum of the
+    /// transport cannot be computed.
+    pub fn hides_destination(&self) -> bool {
+        self.segments_left() > 0 && matches!(self.route(), Ipv6RoutingRoute::Other { .. })
     }
 }
 

@@ -153,7 +153,6 @@ const EXCEPTIONS: &[(&str, RangeInclusive<u64>, &str, &str)] = &[
     ("tcpdump-accecn_handshake", 3..=6, "tcp.flags.", "it shows three flags as one counter"),
     ("tcpdump-bgp-extended-optional", 1..=1, "bgp.cap.type", "it does not know RFC 9072"),
     ("tcpdump-bigtcp-ipv4", 1..=1, "ip.len", "it replaces a length of 0 with the frame's"),
-    ("tcpdump-dhcp-rfc4388", 43..=44, "dhcp.option.length", "it stops before a wrong cookie"),
     ("tcpdump-mptcp-v0", 1..=264, "ssh.", "it takes a second subflow for a new connection"),
     ("zeek-ipv6-fragmented-dns", 6..=6, "dns.resp.len", "it drops a record that is cut"),
 ];

@@ -30,17 +30,18 @@ mpl! {
                 hold_time: uint16 brief;
                 /// The sender's identifier.
                 router_id: byte[4] as Ipv4Addr brief;
-                /// The size of the parameters. Override it with 255 for more than 255 bytes of them.
-                parameters_length: byte;
+                /// The size of the parameters, up to 255. The message's length decides where they
+                /// end, as this one means nothing before extended ones (RFC 9072 section 2).
+                parameters_length: byte value(if sizeof(parameters) < 255 { sizeof(parameters) } else { 255 });
                 /// The parameters.
-                parameters: array[if parameters_length != 255 { parameters_length } else { remaining() }] of Parameter brief;
+                parameters: array[remaining()] of Parameter brief;
             }
             /// Routes that are withdrawn, and routes that share a path.
             Update => Update {
                 /// The IPv4 routes withdrawn.
                 withdrawn: array[prefix(uint16)] of Route(false, add_path) brief;
-                /// The path.
-                attributes: array[prefix(uint16)] of Attribute(four_byte_as, add_path) brief;
+                /// The path. A malformed attribute leaves the routes readable (RFC 7606).
+                attributes: array[prefix(uint16)] of Attribute(four_byte_as, add_path) lazy brief;
                 /// The IPv4 routes that have it.
                 routes: array[remaining()] of Route(false, add_path) brief;
             }

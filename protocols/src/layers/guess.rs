@@ -1,6 +1,8 @@
 //! What a connection's state would tell, found from the bytes of one segment instead.
 
-use mpl_runtime::{ErrorKind, Packet, Reader, mpl};
+use core::cmp::Reverse;
+
+use mpl_runtime::{ErrorKind, List, Packet, Reader, mpl};
 
 use super::Protocol;
 use crate::{bgp, dns, ninep, ssh};
@@ -51,11 +53,61 @@ fn ssh_message(bytes: &[u8]) -> Option<(Protocol, usize)> {
 #[inline]
 pub(super) fn args(protocol: Protocol, bytes: &[u8]) -> &'static [i128] {
     match protocol {
-        Protocol::Bgp => first_valid::<bgp::Bgp<'_>>(&[[1, 0], [0, 0], [1, 1], [0, 1]], bytes),
+        Protocol::Bgp => bgp_args(bytes),
         // Only group exchange has messages from 32 to 34. An mpint is also a valid string.
         Protocol::Ssh if matches!(bytes, [32..=34, ..]) => &[2, 0],
         Protocol::Ssh => first_valid::<ssh::Ssh<'_>>(&[[0, 0], [2, 0]], bytes),
         _ => &[],
+    }
+}
+
+fn bgp_args(bytes: &[u8]) -> &'static [i128] {
+    let mut best: Option<(Doubt, &'static [i128])> = None;
+    for args @ [four_byte_as, add_path] in &[[1, 0], [0, 0], [1, 1], [0, 1]] {
+        let Ok(message) = bgp::Bgp::parse(bytes, *four_byte_as == 1, *add_path == 1) else {
+            continue;
+        };
+        match Doubt::of(&message) {
+            Doubt { bad_attribute: None, repeated_default: false } => return args,
+            doubt if best.is_none_or(|(least, _)| doubt < least) => best = Some((doubt, args)),
+            _ => {}
+        }
+    }
+    best.map_or(&[1, 0], |(_, args)| args)
+}
+
+/// What speaks against one reading of a BGP message, weightiest first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Doubt {
+    /// The index of a malformed attribute. The later it is, the more was read well.
+    bad_attribute: Option<Reverse<usize>>,
+    /// Read as routes, the zeros that a path identifier starts with are each the default route.
+    repeated_default: bool,
+}
+
+impl Doubt {
+    fn of(message: &bgp::Bgp<'_>) -> Self {
+        let bgp::BgpBody::Update { withdrawn, attributes, routes } = message.body() else {
+            return Self::default();
+        };
+        let repeats = |routes: List<'_, bgp::Route<'static>>| {
+            routes.filter(|it| it.path_id().is_none() && it.prefix().length == 0).count() > 1
+        };
+        let repeated_default = repeats(withdrawn) || repeats(routes);
+        let mut doubt = Self { bad_attribute: None, repeated_default };
+        for (index, attribute) in attributes.enumerate() {
+            match attribute.map(|attribute| attribute.value()) {
+                Err(_) => doubt.bad_attribute = Some(Reverse(index)),
+                Ok(
+                    bgp::AttributeValue::MpReach { reachable: list, .. }
+                    | bgp::AttributeValue::MpUnreach { withdrawn: list, .. },
+                ) if let bgp::RoutesBody::Prefixes { routes } = list.body() => {
+                    doubt.repeated_default |= repeats(routes);
+                }
+                Ok(_) => {}
+            }
+        }
+        doubt
     }
 }
 

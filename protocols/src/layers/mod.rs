@@ -22,7 +22,7 @@ pub use protocol::{Protocol, Table};
 use crate::ethernet::{EtherType, Ethernet, Llc, Snap, Vlan};
 use crate::ip::{Ah, IpProtocol};
 use crate::ipv4::Ipv4Header;
-use crate::ipv6::{Ipv6Fragment, Ipv6Header, Ipv6Options, Ipv6Routing};
+use crate::ipv6::{Ipv6, Ipv6Fragment, Ipv6Header, Ipv6Options, Ipv6Routing};
 use crate::link::{LinkType, Null, Sll, Sll2};
 use crate::{dns, gre, icmp, icmpv6, ssh, tcp, udp, vxlan};
 
@@ -37,7 +37,7 @@ pub struct Layer<'a> {
     pub bytes: &'a [u8],
     /// The arguments for its spec. Where they are a connection's state, they are guessed.
     pub args: &'static [i128],
-    /// The addresses that its checksum covers.
+    /// The addresses that its checksum covers, if they are known.
     pub pseudo_header: Option<PseudoHeader>,
     /// Whether a layer around it shows that its end is missing, so that no checksum over that
     /// end can be verified.
@@ -46,7 +46,7 @@ pub struct Layer<'a> {
     pub quoted: bool,
     /// Whether the next layer lies in its [`payload`](Protocol::payload).
     pub carries: bool,
-    /// `bytes`, and the padding after an 802.3 length.
+    /// `bytes`, and what follows an 802.3 length, a jumbogram's length or an ICMP quote.
     padded: &'a [u8],
 }
 
@@ -129,12 +129,12 @@ impl<'a> Layers<'a> {
                     _ => None,
                 }
             }
-            Protocol::Icmp => {
-                layer.quoting(Protocol::Ipv4, icmp::Icmp::parse(bytes).ok()?.quoted()?)
-            }
-            Protocol::Icmpv6 => {
-                layer.quoting(Protocol::Ipv6, icmpv6::Icmpv6::parse(bytes).ok()?.quoted()?)
-            }
+            Protocol::Icmp => layer
+                .quoting(Protocol::Ipv4, icmp::Icmp::parse(bytes).ok()?.quote_and_extensions()?),
+            Protocol::Icmpv6 => layer.quoting(
+                Protocol::Ipv6,
+                icmpv6::Icmpv6::parse(bytes).ok()?.quote_and_extensions()?,
+            ),
             Protocol::Udp => {
                 let udp =
                     udp::UdpHeader::parse(bytes).ok().filter(|udp| !udp.payload().is_empty())?;
@@ -154,7 +154,8 @@ impl<'a> Layers<'a> {
                 Some(layer.holding(Protocol::Ethernet, vxlan::Vxlan::parse(bytes).ok()?.payload()))
             }
             Protocol::DnsTcp => {
-                Some(layer.holding(Protocol::Dns, dns::DnsTcpHeader::parse(bytes).ok()?.payload()))
+                let framed = dns::DnsTcpHeader::parse(bytes).ok()?;
+                Some(layer.cut_if(framed.cut_off() > 0).holding(Protocol::Dns, framed.payload()))
             }
             Protocol::SshPacket => {
                 Some(layer.holding(Protocol::Ssh, ssh::SshPacket::parse(bytes).ok()?.payload()))
@@ -225,6 +226,13 @@ impl<'a> Layer<'a> {
         self.padded.get(size.unwrap_or(self.bytes.len())..).unwrap_or_default()
     }
 
+    /// How many bytes of a TCP segment follow this message and start no other.
+    #[inline]
+    pub fn left_over(&self) -> usize {
+        let message = self.protocol.is_framed().then(|| guess::message(self.protocol, self.bytes));
+        message.flatten().map_or(0, |(_, size)| self.bytes.len().saturating_sub(size))
+    }
+
     /// The layer in the payload of an IP header, or of an extension of one.
     #[inline]
     fn under_ip(self) -> Option<Self> {
@@ -240,14 +248,22 @@ impl<'a> Layer<'a> {
                 let ip = Ipv6Header::parse(bytes).ok()?;
                 outer = outer.cut_if(ip.cut_off() > 0);
                 outer.pseudo_header = Some(ip.pseudo_header());
+                if ip.length() == 0
+                    && let Some(size) = Ipv6::parse(bytes).ok().and_then(|ip| ip.jumbo_length())
+                {
+                    return Some(outer.bounding(Protocol::Ipv6HopByHop, ip.payload(), size));
+                }
                 (ip.next_header(), ip.payload())
             }
-            Protocol::Ipv6HopByHop | Protocol::Ipv6Destination => Ipv6Options::parse(bytes)
-                .map(|header| (header.next_header(), header.payload()))
-                .ok()?,
+            Protocol::Ipv6HopByHop | Protocol::Ipv6Destination => {
+                let header = Ipv6Options::parse(bytes).ok()?;
+                outer.pseudo_header = self.pseudo_header.map(|pseudo| header.pseudo_header(pseudo));
+                (header.next_header(), header.payload())
+            }
             Protocol::Ipv6Routing => {
                 let header = Ipv6Routing::parse(bytes).ok()?;
-                outer.pseudo_header = self.pseudo_header.map(|pseudo| header.pseudo_header(pseudo));
+                let known = self.pseudo_header.filter(|_| !header.hides_destination());
+                outer.pseudo_header = known.map(|pseudo| header.pseudo_header(pseudo));
                 (header.next_header(), header.payload())
             }
             Protocol::Ipv6Fragment => {
@@ -269,6 +285,16 @@ impl<'a> Layer<'a> {
         Self { protocol, bytes, padded: bytes, args: guess::args(protocol, bytes), ..self }
     }
 
+    /// The layer in the first `size` bytes of `payload`.
+    #[inline]
+    fn bounding(self, protocol: Protocol, payload: &'a [u8], size: usize) -> Self {
+        let own = payload.get(..size);
+        Self {
+            padded: payload,
+            ..self.cut_if(own.is_none()).holding(protocol, own.unwrap_or(payload))
+        }
+    }
+
     #[inline]
     fn cut_if(self, cut: bool) -> Self {
         Self { partial: self.partial || cut, ..self }
@@ -282,9 +308,8 @@ impl<'a> Layer<'a> {
     #[inline]
     fn by_ethertype(self, ethertype: EtherType, payload: &'a [u8]) -> Option<Self> {
         if ethertype.is_length() {
-            let own = payload.get(..ethertype.0.into());
-            let llc = self.cut_if(own.is_none()).holding(Protocol::Llc, own.unwrap_or(payload));
-            return (!llc.bytes.is_empty()).then_some(Self { padded: payload, ..llc });
+            let llc = self.bounding(Protocol::Llc, payload, ethertype.0.into());
+            return (!llc.bytes.is_empty()).then_some(llc);
         }
         self.by(Table::EtherType, ethertype.0, payload)
     }
@@ -297,7 +322,9 @@ impl<'a> Layer<'a> {
         self.by(Table::EtherType, protocol.0, payload)
     }
 
-    fn quoting(self, protocol: Protocol, quote: &'a [u8]) -> Option<Self> {
-        (!quote.is_empty()).then(|| Self { quoted: true, ..self.holding(protocol, quote) })
+    fn quoting(self, protocol: Protocol, (quote, extensions): (&[u8], &[u8])) -> Option<Self> {
+        let start = self.bytes.len().checked_sub(quote.len())?.checked_sub(extensions.len())?;
+        let inner = self.bounding(protocol, self.bytes.get(start..)?, quote.len());
+        (!quote.is_empty()).then_some(Self { quoted: true, ..inner })
     }
 }

@@ -12,10 +12,12 @@
 //! ```
 
 mod message;
+mod software;
 mod types;
 
 pub use message::*;
 use mpl_runtime::mpl;
+pub use software::Software;
 pub use types::{Mpint, NameList};
 
 mpl! {
@@ -25,8 +27,8 @@ mpl! {
         magic: string[4] const("SSH-");
         /// The protocol's version.
         version: string[until("-")] default("2.0") max(8) brief;
-        /// The software's name, and any comment after a space.
-        software: string[until("\r\n")] max(245) brief;
+        /// The software's name, and any comment after a space, and the end of the line.
+        software: custom Software<'_> brief;
     }
 
     /// A binary packet, decrypted and without its MAC (RFC 4253 section 6).
