@@ -3,7 +3,10 @@
 use std::fmt::{self, Display};
 
 use melange_protocols::layers::{Protocol, Table};
-use mpl_runtime::export::Binding;
+use melange_protocols::pcap::{PcapFile, PcapRecord};
+use melange_protocols::pcapng::{Block, BlockOption};
+use mpl_runtime::export::{Binding, wireshark_with_args};
+use mpl_runtime::reflect::Descriptor;
 
 /// A line for each protocol: its name, and its spec's name and summary.
 pub fn catalogue() -> impl Display {
@@ -12,6 +15,15 @@ pub fn catalogue() -> impl Display {
             let spec = protocol.descriptor();
             writeln!(f, "{protocol:17} {}: {}", spec.name(), spec.doc)
         })
+    })
+}
+
+/// The specs of the protocol or the capture format called `name`.
+pub fn specs_named(name: &str) -> anyhow::Result<Vec<&'static Descriptor>> {
+    Ok(match name.to_ascii_lowercase().as_str() {
+        "pcap" => vec![PcapFile::DESCRIPTOR, PcapRecord::DESCRIPTOR],
+        "pcapng" => vec![Block::DESCRIPTOR, BlockOption::DESCRIPTOR],
+        _ => vec![crate::protocol_named(name)?.descriptor()],
     })
 }
 
@@ -25,5 +37,7 @@ pub fn wireshark(protocol: Protocol) -> String {
         Table::TcpPort => Some(Binding::TcpPort(number)),
     };
     let bindings: Vec<_> = protocol.numbers().iter().filter_map(binding).collect();
-    mpl_runtime::export::wireshark(protocol.descriptor(), &bindings)
+    // Nearly all BGP speakers agree on AS numbers of four bytes.
+    let args: &[i128] = if protocol == Protocol::Bgp { &[1, 0] } else { &[] };
+    wireshark_with_args(protocol.descriptor(), &bindings, args)
 }

@@ -1,6 +1,8 @@
 //! The `mpl` command.
 
-use std::fs::{self, File};
+mod output;
+
+use std::fs::File;
 use std::io::{self, BufReader, BufWriter, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -13,6 +15,7 @@ use mpl_cli::dump::{Dump, Style};
 use mpl_cli::{export, protocol_named};
 use mpl_runtime::export::describe;
 use mpl_runtime::owned::Detail;
+use mpl_runtime::reflect::Descriptor;
 
 /// Reads, builds and describes packets, from the specs of melange-protocols.
 #[derive(Parser)]
@@ -32,9 +35,9 @@ enum Command {
     /// Print a protocol's bit diagram and its fields, or list the protocols
     #[command(after_help = "Examples:\n  mpl describe\n  mpl describe tcp")]
     Describe {
-        /// The protocol, as dumps name it
-        #[arg(value_parser = protocol_named)]
-        protocol: Option<Protocol>,
+        /// The protocol, as dumps name it; or pcap or pcapng
+        #[arg(value_parser = export::specs_named)]
+        protocol: Option<Specs>,
     },
     /// Print a Wireshark dissector in Lua, which takes over the protocol's usual numbers
     #[command(
@@ -62,7 +65,7 @@ struct DumpArgs {
     /// Print one JSON object a frame, which `mpl build` reads
     #[arg(long)]
     json: bool,
-    /// Leave out lengths, counts, checksums and reserved bits, so that `mpl build` derives them
+    /// Leave out the lengths, counts, checksums and protocol numbers that `mpl build` can derive
     #[arg(long, requires = "json")]
     editable: bool,
     /// Read a TCP or UDP port as this protocol
@@ -89,6 +92,7 @@ struct BuildArgs {
     file: PathBuf,
 }
 
+type Specs = Vec<&'static Descriptor>;
 type Ports = Vec<(u16, Protocol)>;
 
 fn main() -> ExitCode {
@@ -96,8 +100,11 @@ fn main() -> ExitCode {
         Command::Dump(args) => dump(&args),
         Command::Build(args) => build(&args),
         Command::Describe { protocol: None } => print(export::catalogue()),
-        Command::Describe { protocol: Some(protocol) } => print(describe(protocol.descriptor())),
-        Command::Wireshark { protocol } => print(export::wireshark(protocol)),
+        Command::Describe { protocol: Some(specs) } => {
+            let texts: Vec<_> = specs.into_iter().map(|spec| describe(spec).to_string()).collect();
+            print(texts.join("\n"))
+        }
+        Command::Wireshark { protocol } => wireshark(protocol),
     };
     let closed = |cause: &(dyn std::error::Error + 'static)| {
         cause
@@ -124,6 +131,15 @@ fn report(message: impl std::fmt::Display) {
 
 fn print(text: impl std::fmt::Display) -> Result<()> {
     write!(io::stdout().lock(), "{text}").context("cannot write the output")
+}
+
+fn wireshark(protocol: Protocol) -> Result<()> {
+    if protocol.numbers().is_empty() {
+        report(format_args!(
+            "warning: {protocol} has no port or number of its own, so Wireshark uses this dissector only through Decode As"
+        ));
+    }
+    print(export::wireshark(protocol))
 }
 
 fn port(text: &str) -> Result<Ports> {
@@ -171,11 +187,7 @@ fn build(args: &BuildArgs) -> Result<()> {
     let (input, name) = open(&args.file)?;
     let run = |output: &mut dyn Write| -> Result<()> {
         let mut capture = CaptureWriter::new(output, container)?;
-        let warn = |line, fault| {
-            report(format_args!(
-                "{name}: line {line}: warning: the frame is malformed ({fault}); leave a length out to have it derived"
-            ));
-        };
+        let warn = |line, warning| report(format_args!("{name}: line {line}: warning: {warning}"));
         mpl_cli::build::build(BufReader::new(input), &mut capture, warn).context(name.clone())?;
         Ok(capture.finish().map(drop)?)
     };
@@ -186,8 +198,5 @@ fn build(args: &BuildArgs) -> Result<()> {
         );
         return run(&mut BufWriter::new(io::stdout().lock()));
     };
-    // An error in the input leaves the file as it was, and the file may be what is being dumped.
-    let mut bytes = Vec::new();
-    run(&mut bytes)?;
-    fs::write(path, bytes).with_context(|| path.display().to_string())
+    output::replace(path, run)
 }

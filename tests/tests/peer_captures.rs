@@ -6,7 +6,7 @@
 use std::fs;
 use std::process::Command;
 
-use melange_protocols::layers::{Layer, Layers};
+use melange_protocols::layers::{Layer, Layers, Protocol};
 use melange_tests::{captures, dump, output, with_specs};
 use mpl_cli::capture::{Capture, CaptureWriter, Container, Frame, ReadError};
 use mpl_cli::dump::Style;
@@ -80,8 +80,40 @@ fn dump_then_build_gives_every_frame_byte_for_byte() {
     }
 }
 
+/// The size of each frame, and how much of that is in DNS messages that are whole.
+fn sizes(capture: &[u8]) -> Vec<(usize, usize)> {
+    let mut sizes = Vec::new();
+    each_frame(capture, |frame| {
+        let is_message = |layer: &Layer<'_>| {
+            layer.protocol == Protocol::Dns && !layer.partial && layer.visit(&mut ())
+        };
+        let messages = Layers::new(frame.link, frame.data).filter(is_message);
+        sizes.push((frame.data.len(), messages.map(|layer| layer.bytes.len()).sum()));
+    });
+    sizes
+}
+
 #[test]
-fn so_it_does_with_frames_cut_at_any_byte_or_damaged() {
+fn the_editable_form_keeps_every_size_but_for_name_compression() {
+    for path in captures() {
+        let capture = fs::read(&path).unwrap();
+        let json = dump(&capture, Style::Json(Detail::Meaning));
+        let built = build(&json);
+        let rest = |capture| -> Vec<_> {
+            sizes(capture).into_iter().map(|(all, dns)| all.strict_sub(dns)).collect()
+        };
+        assert_eq!(rest(&built), rest(&capture), "{}", path.display());
+        let again = dump(&built, Style::Json(Detail::Meaning));
+        let layers =
+            |line: &str| serde_json::from_str::<serde_json::Value>(line).unwrap()["layers"].take();
+        for (before, after) in json.lines().zip(again.lines()) {
+            assert_eq!(layers(before), layers(after), "{}", path.display());
+        }
+    }
+}
+
+#[test]
+fn the_full_form_is_exact_for_frames_cut_at_any_byte_or_damaged() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut writer = CaptureWriter::new(Vec::new(), Container::Pcapng).unwrap();
     for path in captures() {
@@ -106,14 +138,12 @@ fn so_it_does_with_frames_cut_at_any_byte_or_damaged() {
 
 #[test]
 fn tshark_finds_every_derived_length_and_checksum_right() {
-    let whole = |line: &&str| {
-        !line.contains("_error") && !line.contains("fragments\":true") && !line.contains("missing")
-    };
+    let derived = |line: &&str| !line.contains("_error") && !line.contains("\"checksum\"");
     let json: String = captures()
         .iter()
         .map(|path| dump(&fs::read(path).unwrap(), Style::Json(Detail::Meaning)))
         .collect();
-    let json: Vec<_> = json.lines().filter(whole).filter(|line| line.len() < 100_000).collect();
+    let json: Vec<_> = json.lines().filter(derived).filter(|line| line.len() < 100_000).collect();
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, build(&json.join("\n"))).unwrap();
     let count = |filter: &str| {

@@ -438,3 +438,17 @@ fn every_library_spec_shows_the_integers_and_faults_of_the_reference_interpreter
     }
     with_specs!(check);
 }
+
+#[test]
+fn the_bgp_dissector_starts_with_as_numbers_of_four_bytes() {
+    let script = tempfile::Builder::new().suffix(".lua").tempfile().unwrap();
+    std::fs::write(&script, mpl_cli::export::wireshark(melange_protocols::layers::Protocol::Bgp))
+        .unwrap();
+    let load = format!("lua_script:{}", script.path().display());
+    let defaults =
+        melange_tests::output(Command::new("tshark").args(["-G", "defaultprefs", "-X", &load]));
+    assert!(
+        defaults.contains("mpl_bgp.four_byte_as: TRUE")
+            && defaults.contains("mpl_bgp.add_path: FALSE")
+    );
+}

@@ -52,19 +52,25 @@ pub struct CaptureWriter<W> {
     link: Option<LinkType>,
     /// For pcapng, the number in the file of each interface that frames name.
     interfaces: HashMap<(u32, LinkType), u32>,
+    /// The link type of each interface in the file, once a frame has shown it.
+    links: Vec<Option<LinkType>>,
+    /// The link types that this section has declared, some of them guessed to fill a gap.
+    declared: Vec<LinkType>,
 }
 
 impl<W: Write> CaptureWriter<W> {
     /// Starts a capture.
     pub fn new(output: W, container: Container) -> Result<Self, WriteError> {
-        let mut writer = Self { output, container, link: None, interfaces: HashMap::new() };
+        let mut writer = Self {
+            output,
+            container,
+            link: None,
+            interfaces: HashMap::new(),
+            links: Vec::new(),
+            declared: Vec::new(),
+        };
         if container == Container::Pcapng {
-            let section = BlockBodyBuilder::Section {
-                minor_version: None,
-                section_length: None,
-                options: &(),
-            };
-            writer.put(&section.with(ORDER))?;
+            writer.start_section()?;
         }
         Ok(writer)
     }
@@ -134,25 +140,55 @@ impl<W: Write> CaptureWriter<W> {
         }
     }
 
+    fn start_section(&mut self) -> Result<(), WriteError> {
+        self.declared.clear();
+        let section =
+            BlockBodyBuilder::Section { minor_version: None, section_length: None, options: &() };
+        self.put(&section.with(ORDER))
+    }
+
+    /// Declares the frame's interface and all below it, and returns its number.
     fn interface(&mut self, frame: &Frame<'_>) -> Result<u32, WriteError> {
+        let number = self.number(frame)?;
+        // A declaration cannot be taken back, so a wrong guess needs a new section.
+        if self.declared.get(number as usize).is_some_and(|link| *link != frame.link) {
+            self.start_section()?;
+        }
+        for next in self.declared.len()..=number as usize {
+            self.declare(self.links.get(next).copied().flatten().unwrap_or(frame.link))?;
+        }
+        Ok(number)
+    }
+
+    /// The frame's own number, unless frames of another link type have taken it.
+    fn number(&mut self, frame: &Frame<'_>) -> Result<u32, WriteError> {
         let key = (frame.interface, frame.link);
         if let Some(number) = self.interfaces.get(&key) {
             return Ok(*number);
         }
-        let number = u32::try_from(self.interfaces.len())
-            .ok()
-            .filter(|number| (*number as usize) < MAX_INTERFACES);
-        let number = number.ok_or(WriteError::Range("the number of interfaces"))?;
+        let index = match self.links.get(frame.interface as usize) {
+            Some(Some(link)) if *link != frame.link => self.links.len(),
+            _ => frame.interface as usize,
+        };
+        if index >= MAX_INTERFACES {
+            return Err(WriteError::Range("the interface's number"));
+        }
+        self.links.resize(self.links.len().max(index.saturating_add(1)), None);
+        if let Some(link) = self.links.get_mut(index) {
+            *link = Some(frame.link);
+        }
+        let number = fit(index, "the interface's number")?;
+        self.interfaces.insert(key, number);
+        Ok(number)
+    }
+
+    fn declare(&mut self, link_type: LinkType) -> Result<(), WriteError> {
+        self.declared.push(link_type);
         let value = &TimeResolutionBuilder { binary: false, exponent: 9 };
         let unit =
             BlockOptionBuilder { code: BlockOption::TIME_RESOLUTION, value, ..Default::default() };
         let options = &[unit, BlockOptionBuilder { code: BlockOption::END, ..Default::default() }];
-        self.put(
-            &BlockBodyBuilder::Interface { link_type: frame.link, snap_length: 0, options }
-                .with(ORDER),
-        )?;
-        self.interfaces.insert(key, number);
-        Ok(number)
+        self.put(&BlockBodyBuilder::Interface { link_type, snap_length: 0, options }.with(ORDER))
     }
 
     fn put(&mut self, record: &dyn Build) -> Result<(), WriteError> {

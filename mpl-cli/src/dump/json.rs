@@ -3,7 +3,7 @@
 use melange_protocols::layers::{Layer, Layers};
 use mpl_runtime::owned::{Data, Detail, Record, Recorder};
 
-use super::Text;
+use super::{Text, editable};
 use crate::capture::Frame;
 use crate::json;
 
@@ -27,7 +27,7 @@ pub(super) fn show(
             object.set(key, number);
         }
     }
-    let layers: Vec<_> = layers.map(|layer| record(&layer, detail).into()).collect();
+    let layers = records(frame, layers, detail);
     if layers.is_empty() {
         object.set(json::DATA, frame.data);
     }
@@ -36,16 +36,32 @@ pub(super) fn show(
     let _ = serde_json::to_writer(&mut text.bytes, &object);
 }
 
-fn record(layer: &Layer<'_>, detail: Detail) -> Record {
-    let descriptor = layer.protocol.descriptor();
+fn records(frame: &Frame<'_>, layers: Layers<'_>, detail: Detail) -> Vec<Data> {
+    // Nothing can be derived from bytes that are missing or wrong. The layers within such a layer
+    // stay as they are too, or its lengths would no longer fit them.
+    let mut exact = detail == Detail::Wire || frame.missing > 0;
+    let (mut layers, mut records) = (layers.peekable(), Vec::new());
+    while let Some(layer) = layers.next() {
+        let inner = layers.peek().filter(|_| layer.carries);
+        let editable = if exact { None } else { editable::fields(&layer, inner) };
+        exact = editable.is_none();
+        let (fields, trailer) = editable.unwrap_or_else(|| {
+            let mut recorder = Recorder::new(Detail::Wire);
+            let trailer = layer.walk(&mut recorder);
+            (recorder.finish(), trailer)
+        });
+        records.push(record(&layer, fields, trailer).into());
+    }
+    records
+}
+
+fn record(layer: &Layer<'_>, mut fields: Record, trailer: &[u8]) -> Record {
     let mut record = Record::default();
     record.set(json::LAYER, layer.protocol.name());
-    for (param, arg) in descriptor.params.iter().zip(layer.args) {
+    for (param, arg) in layer.protocol.descriptor().params.iter().zip(layer.args) {
         record.set(param.name, *arg);
     }
-    let mut recorder = Recorder::new(detail);
-    let trailer = layer.walk(&mut recorder);
-    record.fields.append(&mut recorder.finish().fields);
+    record.fields.append(&mut fields.fields);
     if let Some(payload) = layer.protocol.payload().filter(|_| layer.carries) {
         record.remove(payload);
     }

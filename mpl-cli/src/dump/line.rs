@@ -6,7 +6,7 @@ use melange_protocols::layers::{Layer, Layers};
 use mpl_runtime::Error;
 use mpl_runtime::reflect::{Arm, Expr, Field, Group, Kind, Role, Value, Visitor};
 
-use super::Text;
+use super::{Text, may_be_cut};
 use crate::capture::Frame;
 
 /// Bytes up to this many are shown, and of more only their number.
@@ -15,14 +15,20 @@ const SHORT_BYTES: usize = 16;
 pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Layers<'_>) {
     text.number(number).put(" ").time(frame.time);
     let mut separator = " ";
+    let mut left_over = 0;
     for layer in layers {
+        left_over |= layer.left_over();
         text.put(separator).put(layer.protocol.name());
         separator = " | ";
         let start = text.bytes.len();
         if !layer.visit(&mut Line::new(text, &layer)) {
             text.bytes.truncate(start);
-            layer.walk(&mut Line::new(text, &layer));
+            let may_be_cut = may_be_cut(frame, &layer);
+            layer.walk(&mut Line { may_be_cut, ..Line::new(text, &layer) });
         }
+    }
+    if left_over > 0 {
+        text.put(" [and ").size(left_over).put(" more]");
     }
     if separator == " " {
         text.put(" link=").number(frame.link.0).put(" data=").number(frame.data.len()).put("B");
@@ -34,6 +40,7 @@ struct Line<'t> {
     /// The payload and the field that names its protocol, unless a layer follows that shows both.
     last: [Option<&'static str>; 2],
     quoted: bool,
+    may_be_cut: bool,
     /// The groups entered since the outermost one that is not shown.
     hidden: usize,
     /// The groups shown, innermost last: two bits each, as in `OPEN_*`.
@@ -61,6 +68,7 @@ impl<'t> Line<'t> {
             text,
             last,
             quoted: layer.quoted,
+            may_be_cut: false,
             hidden: 0,
             open: 0,
             arrays: 0,
@@ -189,7 +197,8 @@ impl Visitor for Line<'_> {
     fn fault(&mut self, error: Error, _: &[u8]) {
         // A quote is meant to be cut.
         if !(self.quoted && error.needed().is_some()) {
-            self.word().fault(&error);
+            let may_be_cut = self.may_be_cut;
+            self.word().fault(&error, may_be_cut);
         }
     }
 }

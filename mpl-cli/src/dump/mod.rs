@@ -1,5 +1,6 @@
 //! Frames as text. All that is shown of a protocol comes from its descriptor.
 
+mod editable;
 mod json;
 mod line;
 mod text;
@@ -7,7 +8,7 @@ mod tree;
 
 use std::io::{self, Read, Write};
 
-use melange_protocols::layers::{Layers, Protocol};
+use melange_protocols::layers::{Layer, Layers, Protocol};
 use mpl_runtime::owned::Detail;
 use text::Text;
 
@@ -81,4 +82,9 @@ impl<W: Write> Dump<W> {
         self.text.bytes.clear();
         written.map_err(DumpError::Write)
     }
+}
+
+/// Whether the end of `layer` may be elsewhere: beyond the snap length, or in another frame.
+fn may_be_cut(frame: &Frame<'_>, layer: &Layer<'_>) -> bool {
+    frame.missing > 0 || layer.partial || layer.quoted || layer.protocol.is_framed()
 }

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::Write;
 
 use jiff::Timestamp;
+use mpl_runtime::Error;
 use mpl_runtime::reflect::{Field, Kind, Value};
-use mpl_runtime::{Error, ErrorKind};
 
 #[derive(Debug, Default)]
 pub(super) struct Text {
@@ -74,9 +74,9 @@ impl Text {
         self.number(a).put(".").number(b).put(".").number(c).put(".").number(d)
     }
 
-    pub(super) fn fault(&mut self, error: &Error) -> &mut Self {
-        let what =
-            if matches!(error.kind(), ErrorKind::Malformed(_)) { "malformed" } else { "cut" };
+    /// A layer that ends early is malformed, unless it `may_be_cut`.
+    pub(super) fn fault(&mut self, error: &Error, may_be_cut: bool) -> &mut Self {
+        let what = if may_be_cut && error.needed().is_some() { "cut" } else { "malformed" };
         self.display(format_args!("[{what}: {error}]"))
     }
 

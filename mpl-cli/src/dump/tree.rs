@@ -6,7 +6,7 @@ use melange_protocols::layers::Layers;
 use mpl_runtime::Error;
 use mpl_runtime::reflect::{Field, Group, Value, Visitor};
 
-use super::Text;
+use super::{Text, may_be_cut};
 use crate::capture::Frame;
 
 const BYTES_PER_LINE: usize = 32;
@@ -17,13 +17,21 @@ pub(super) fn show(text: &mut Text, number: u64, frame: &Frame<'_>, layers: Laye
     if frame.missing > 0 {
         text.put(" and ").number(frame.missing).put(" cut off");
     }
-    let mut tree = Tree { text, depth: 1, carried: None, partial: false, indices: Vec::new() };
+    let mut tree = Tree {
+        text,
+        depth: 1,
+        carried: None,
+        partial: false,
+        may_be_cut: false,
+        indices: Vec::new(),
+    };
     let mut known = false;
     for layer in layers {
         known = true;
         tree.depth = 1;
         tree.line().put(layer.protocol.name()).put(if layer.quoted { " (quoted)" } else { "" });
         tree.depth = 2;
+        tree.may_be_cut = may_be_cut(frame, &layer);
         (tree.carried, tree.partial) =
             (layer.protocol.payload().filter(|_| layer.carries), layer.partial);
         if let trailer @ [_, ..] = layer.walk(&mut tree) {
@@ -42,6 +50,7 @@ struct Tree<'t> {
     /// The field whose bytes the next layer shows.
     carried: Option<&'static str>,
     partial: bool,
+    may_be_cut: bool,
     /// For each group entered, the elements seen in it.
     indices: Vec<usize>,
 }
@@ -104,7 +113,8 @@ impl Visitor for Tree<'_> {
     }
 
     fn fault(&mut self, error: Error, unparsed: &[u8]) {
-        self.line().fault(&error);
+        let may_be_cut = self.may_be_cut;
+        self.line().fault(&error, may_be_cut);
         if !unparsed.is_empty() {
             self.bytes("(unparsed)", unparsed);
         }

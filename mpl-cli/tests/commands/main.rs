@@ -2,6 +2,9 @@
 
 #![cfg(test)]
 
+mod building;
+mod reading;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -130,9 +133,9 @@ fn a_stale_length_is_written_with_a_warning() {
 #[test]
 fn a_wrong_key_or_value_is_named_with_its_line() {
     for (layer, cause) in [
-        (r#"{"layer":"ipv4","tll":3}"#, r#"Ipv4 has no field "tll""#),
-        (r#"{"layer":"ipv4","ttl":300}"#, "Ipv4.ttl: 300 is not from 0 to 255"),
-        (r#"{"layer":"ipv4","src":"1.2.3"}"#, r#"Ipv4.src: "1.2.3""#),
+        (r#"{"layer":"ipv4","tll":3}"#, r#"layer 1: Ipv4 has no field "tll""#),
+        (r#"{"layer":"ipv4","ttl":300}"#, "layer 1: Ipv4.ttl: 300 is not from 0 to 255"),
+        (r#"{"layer":"ipv4","src":"1.2.3"}"#, r#"layer 1: Ipv4.src: "1.2.3""#),
         (r#"{"layer":"ipv5"}"#, r#"layer 1: there is no protocol "ipv5""#),
         (r#"{"layer":"ipv4","ttl":1.5}"#, "invalid type: floating point"),
     ] {
@@ -178,9 +181,9 @@ fn tunnels_are_followed_and_a_port_can_be_named() {
 
 #[test]
 fn text_from_the_network_cannot_reach_the_terminal() {
-    let line = json!({ "layer": "ssh_id", "software": "\x1b[2J\n" });
+    let line = json!({ "layer": "ssh_id", "software": "\x1b[2J\r" });
     let capture = built(&json!([{ "layer": "ipv4" }, { "layer": "tcp", "dst_port": 22 }, line]));
-    assert!(text("dump -", capture).contains(r#"software="\u{1b}[2J\n""#));
+    assert!(text("dump -", capture).contains(r"software=\x1b[2J\x0d"));
 }
 
 #[test]
@@ -188,7 +191,12 @@ fn every_listed_protocol_has_a_diagram_and_a_dissector() {
     let list = text("describe", "");
     for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
         assert!(text(&format!("describe {name}"), "").contains("+-+-+-+"), "{name}");
-        assert!(text(&format!("wireshark {name}"), "").contains("register(spec)"), "{name}");
+        let (succeeded, script, errors) = run(&format!("wireshark {name}"), "");
+        assert!(succeeded && script.ends_with(b"register(spec)\n"), "{name}");
+        let unbound = ["llc", "snap", "ssh_id", "ssh"].contains(&name);
+        assert_eq!(errors.contains("only through Decode As"), unbound, "{name}");
     }
+    assert!(text("describe pcap", "").contains("captured_length"));
+    assert!(text("describe pcapng", "").contains("EnhancedPacket"));
     assert!(failure("describe tpc", "").contains("there are ethernet"));
 }

@@ -1,0 +1,136 @@
+//! The layers of a frame, from JSON to bytes.
+
+use std::cell::Cell;
+
+use anyhow::{Context, Result, bail, ensure};
+use melange_protocols::ipv6::Ipv6Options;
+use melange_protocols::layers::{Layers, Protocol};
+use mpl_runtime::Writer;
+use mpl_runtime::owned::{Carried, Data, EncodeError, Record};
+
+use super::{bytes, number};
+use crate::json;
+
+pub(super) struct Layer {
+    /// Its place in the JSON, from 1.
+    pub position: usize,
+    pub protocol: Protocol,
+    pub args: Vec<i128>,
+    pub record: Record,
+    pub trailer: Vec<u8>,
+}
+
+/// The layers in `list`. A message that follows TCP is given the framing that it has there.
+pub(super) fn read_all(list: Option<Data>) -> Result<Vec<Layer>> {
+    let list = match list {
+        None => Vec::new(),
+        Some(Data::List(list)) => list,
+        Some(_) => bail!("{:?} is a list of objects", json::LAYERS),
+    };
+    let (mut layers, mut on_stream) = (Vec::<Layer>::new(), false);
+    for (data, position) in list.into_iter().zip(1..) {
+        let layer = Layer::read(data, position).with_context(|| format!("layer {position}"))?;
+        let framing = match layer.protocol {
+            Protocol::Dns if on_stream => Some(Protocol::DnsTcp),
+            Protocol::Ssh if on_stream => Some(Protocol::SshPacket),
+            _ => None,
+        };
+        let before = layers.last().map(|layer| layer.protocol);
+        if let Some(protocol) = framing.filter(|_| framing != before) {
+            let (args, record, trailer) = Default::default();
+            layers.push(Layer { position, protocol, args, record, trailer });
+        }
+        on_stream =
+            layer.protocol == Protocol::Tcp || layer.protocol.is_framed() || framing.is_some();
+        layers.push(layer);
+    }
+    let nested = layers.iter().take_while(|layer| !layer.protocol.is_framed()).count();
+    ensure!(
+        nested <= Layers::MAX_DEPTH,
+        "a frame has at most {} layers, one in another",
+        Layers::MAX_DEPTH
+    );
+    Ok(layers)
+}
+
+/// The bytes of `layers`.
+pub(super) fn encode(layers: &[Layer]) -> Result<Vec<u8>, EncodeError> {
+    Record::collect(|writer| write_all(layers, writer))
+}
+
+/// Parts `rest` into the layers within `outer` and those after it. Each layer lies in the one
+/// before it, but the messages of a stream lie side by side.
+pub(super) fn split(outer: Protocol, rest: &[Layer]) -> (&[Layer], &[Layer]) {
+    let next_message = rest.iter().position(|next| outer.is_framed() && next.protocol.is_framed());
+    rest.split_at(next_message.unwrap_or(rest.len()))
+}
+
+fn write_all(mut layers: &[Layer], writer: &mut Writer<'_>) -> Result<(), EncodeError> {
+    while let Some((layer, rest)) = layers.split_first() {
+        let (inner, after) = split(layer.protocol, rest);
+        layer.write(inner, writer)?;
+        layers = after;
+    }
+    Ok(())
+}
+
+impl Layer {
+    fn read(data: Data, position: usize) -> Result<Self> {
+        let Data::Record(mut record) = data else { bail!("expected an object") };
+        let Some(Data::Text(name)) = record.remove(json::LAYER) else {
+            bail!("it needs the key {:?}, with the name of a protocol", json::LAYER);
+        };
+        let protocol = crate::protocol_named(&name)?;
+        let params = protocol.descriptor().params.iter();
+        let args = params.map(|param| {
+            let arg = number(&mut record, param.name)?.unwrap_or(0);
+            ensure!(arg <= param.max, "{:?} is at most {}", param.name, param.max);
+            Ok(arg)
+        });
+        let args = args.collect::<Result<_>>()?;
+        let trailer = record.remove(json::TRAILER).map(|data| bytes(&data, json::TRAILER));
+        Ok(Self {
+            position,
+            protocol,
+            args,
+            record,
+            trailer: trailer.transpose()?.unwrap_or_default(),
+        })
+    }
+
+    fn write(&self, inner: &[Self], writer: &mut Writer<'_>) -> Result<(), EncodeError> {
+        let place = |cause| EncodeError(format!("layer {}: {cause}", self.position));
+        let (start, inner_failed) = (writer.position(), Cell::new(false));
+        let write = &|writer: &mut Writer<'_>| {
+            // An option may replace the source that the checksums within cover.
+            if matches!(self.protocol, Protocol::Ipv6Destination | Protocol::Ipv6HopByHop)
+                && let Some(Ok(header)) = writer.since(start).map(Ipv6Options::parse)
+            {
+                let pseudo = writer.pseudo_header().map(|outer| header.pseudo_header(outer));
+                writer.set_pseudo_header(pseudo);
+            }
+            write_all(inner, writer).inspect_err(|_| inner_failed.set(true))
+        };
+        let carried = self.field_for(inner).map_err(place)?.map(|field| Carried { field, write });
+        self.record
+            .encode(self.protocol.descriptor(), &self.args, carried, writer)
+            .map_err(|error| if inner_failed.get() { error } else { place(error.0) })?;
+        writer.put_bytes(&self.trailer);
+        Ok(())
+    }
+
+    /// The field that holds `inner`, unless there are no such layers.
+    fn field_for(&self, inner: &[Self]) -> Result<Option<&'static str>, String> {
+        let (name, Some(next)) = (self.protocol, inner.first()) else { return Ok(None) };
+        match name.payload() {
+            None => Err(format!("{name} cannot carry {}", next.protocol)),
+            Some(_) if name.is_framed() && inner.len() > 1 => {
+                Err(format!("{name} carries one layer"))
+            }
+            Some(field) if self.record.get(field).is_some() => {
+                Err(format!("{name} has {field:?}, and also the layer {} in it", next.protocol))
+            }
+            field => Ok(field),
+        }
+    }
+}
