@@ -182,3 +182,47 @@ fn no_answer_allocates() {
     });
     assert_eq!(counted.count_total, 0);
 }
+
+#[test]
+fn a_memoised_answer_is_the_same_and_is_never_stale() {
+    let text = |version| {
+        format!(
+            "$GENERATE 1-40 many A 192.0.2.$\n* TXT {version}{}\na CNAME ns\nsub NS ns",
+            "x".repeat(250)
+        )
+    };
+    let (mut memoising, mut rng) = (Responder::default().memoising(), fastrand::Rng::with_seed(1));
+    let client = Client::udp(([192, 0, 2, 1], 4000).into());
+    for (version, count) in [(1, 1000), (2, 40_000)] {
+        // The long answers of the wildcard go round the memory.
+        let zone = zone(&text(version));
+        for number in 0..count {
+            let fresh = format!("n{number}.example TXT");
+            let usual = [
+                "many.example A",
+                "many.example A +edns",
+                "a.example A",
+                "x.sub.example A",
+                "v.example TXT",
+                "n0.example TXT",
+                "org A",
+            ];
+            for question in [&fresh, &fresh, rng.choice(usual).unwrap()].map(query) {
+                let expected = Responder::default()
+                    .respond(&zone, &question, client, &mut [0; 1232])
+                    .map(|it| it.to_vec());
+                assert_eq!(
+                    memoising
+                        .respond(&zone, &question, client, &mut [0; 1232])
+                        .map(|it| it.to_vec()),
+                    expected
+                );
+            }
+        }
+        let mut buffer = [0; 1232];
+        let reply = Reply::of(
+            memoising.respond(&zone, &query("A.exAMPLE A"), client, &mut buffer).unwrap(),
+        );
+        assert!(reply.answer[0].starts_with("A.exAMPLE. "), "{reply:?}");
+    }
+}

@@ -1,31 +1,42 @@
 //! The zones that a server has.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::{Query, Response, Source, lookup};
 use crate::wire::{Name, Rcode, Type};
 use crate::zone::Zone;
 use crate::zone::key::{self, Key};
 
+/// By key, which is held in place. `None` for a zone that has no data to serve.
+type Zones = HashMap<SmallVec<[u8; 40]>, Option<Arc<Zone>>>;
+
 /// Zones by name. As a [`Source`], it answers from the closest one, and refuses other names.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    /// By key. `None` for a zone that has no data to serve.
-    zones: HashMap<Box<[u8]>, Option<Arc<Zone>>>,
+    zones: Zones,
+    version: u64,
 }
 
 impl Catalog {
     /// Adds `zone`, in the place of any of the same name.
     pub fn insert(&mut self, zone: impl Into<Arc<Zone>>) {
         let zone = zone.into();
-        self.zones.insert(zone.origin_key().into(), Some(zone));
+        self.change().insert(zone.origin_key().into(), Some(zone));
     }
 
     /// Makes every query in the zone `origin` a server failure, so that resolvers ask another server.
     pub fn insert_failed(&mut self, origin: Name<'_>) {
-        self.zones.insert(Key::new(origin).as_bytes().into(), None);
+        self.change().insert(Key::new(origin).as_bytes().into(), None);
+    }
+
+    fn change(&mut self) -> &mut Zones {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
+        &mut self.zones
     }
 
     /// The zone called `origin`.
@@ -55,6 +66,11 @@ impl FromIterator<Zone> for Catalog {
 }
 
 impl Source for Catalog {
+    #[inline]
+    fn version(&self) -> Option<u64> {
+        Some(self.version)
+    }
+
     #[inline]
     fn answer(&self, query: &Query<'_>, response: &mut Response<'_>) {
         let key = Key::new(query.name);

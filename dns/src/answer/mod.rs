@@ -3,6 +3,7 @@
 mod catalog;
 mod denial;
 mod lookup;
+mod memo;
 mod responder;
 mod response;
 
@@ -18,6 +19,12 @@ use crate::wire::{Name, Type};
 pub trait Source: Send + Sync + 'static {
     /// Fills `response`. It runs on the threads that serve, so it must not wait for anything.
     fn answer(&self, query: &Query<'_>, response: &mut Response<'_>);
+
+    /// If its answers depend on nothing but the name, the type and `dnssec_ok`: a number that
+    /// stands for these answers and no others. They may then be repeated without asking it.
+    fn version(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A question, and who asks it.

@@ -1,5 +1,6 @@
 //! What every response needs, whatever answers it: the checks of the query, EDNS and the size.
 
+use super::memo::Memo;
 use super::{Client, Query, Response, Source, Transport};
 use crate::wire::{
     Class, Compression, Dns, DnsBuilder, DnsHeader, Edns, EdnsBuilder, MessageWriter, Opcode,
@@ -18,6 +19,7 @@ const BAD_VERSION: u8 = 1;
 pub struct Responder {
     udp_size: u16,
     names: Compression,
+    memo: Option<Memo>,
 }
 
 /// What could be read of a message.
@@ -39,7 +41,14 @@ impl Responder {
 
     /// A responder whose datagrams have at most `udp_size` bytes, or 512 if that is more.
     pub fn new(udp_size: u16) -> Self {
-        Self { udp_size: udp_size.max(PLAIN_SIZE), names: Compression::default() }
+        Self { udp_size: udp_size.max(PLAIN_SIZE), names: Compression::default(), memo: None }
+    }
+
+    /// Lets it repeat its answers to datagrams, where the source allows that, from 9 MiB of memory.
+    /// Use it with one kind of source.
+    #[must_use]
+    pub fn memoising(self) -> Self {
+        Self { memo: Some(Memo::new()), ..self }
     }
 
     /// Writes the response to `message` in `buffer`, which should have 512 bytes or more. There is
@@ -62,7 +71,13 @@ impl Responder {
         };
         let limit = buffer.len().min(limit.into());
         let mut writer = MessageWriter::new(buffer, &mut self.names).ok()?;
-        writer.set_limit(limit.saturating_sub(request.edns.map_or(0, |_| OPT_SIZE)));
+        let room = limit.saturating_sub(request.edns.map_or(0, |_| OPT_SIZE));
+        writer.set_limit(room);
+        let memo = self
+            .memo
+            .as_mut()
+            .zip(room.try_into().ok())
+            .filter(|_| client.transport == Transport::Udp);
         request
             .question
             .map(|question| writer.push(Section::Question, &question))
@@ -78,9 +93,10 @@ impl Responder {
             None => response.rcode = Rcode::FORM_ERR,
             Some(question) => match refusal(&question, &header, client) {
                 Some(rcode) => response.rcode = rcode,
-                None => source.answer(
+                None => response.fill(
+                    source,
                     &Query { name: question.name(), rtype: question.rtype(), dnssec_ok, client },
-                    &mut response,
+                    memo,
                 ),
             },
         }

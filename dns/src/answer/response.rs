@@ -2,6 +2,8 @@
 
 use mpl_runtime::{Build, BuildError};
 
+use super::memo::{AnswerBuilder, Memo};
+use super::{Query, Source};
 use crate::wire::{Mark, MessageWriter, Name, Rcode, Section};
 use crate::zone::Records;
 
@@ -58,6 +60,40 @@ impl<'w> Response<'w> {
         if self.truncated || sets.into_iter().try_for_each(push).is_err() {
             self.writer.rollback(before);
         }
+    }
+
+    /// Gives the answer that `memo` has, or else the one of `source`.
+    #[inline]
+    pub(super) fn fill(
+        &mut self,
+        source: &impl Source,
+        query: &Query<'_>,
+        memo: Option<(&mut Memo, u16)>,
+    ) {
+        let (Some((memo, limit)), Some(version), Some(name)) =
+            (memo, source.version(), query.name.as_wire())
+        else {
+            return source.answer(query, self);
+        };
+        if let Some(known) = memo.recall(version, name, query.rtype, query.dnssec_ok, limit) {
+            (self.rcode, self.authoritative, self.truncated) =
+                (known.rcode(), known.authoritative(), known.truncated());
+            let counts = [0, known.answers(), known.authorities(), known.additionals()];
+            return self.required(|writer| writer.repeat(counts, known.records()));
+        }
+        source.answer(query, self);
+        let Self { rcode, authoritative, truncated, .. } = *self;
+        let ([_, answers, authorities, additionals], records) = self.writer.since(self.empty);
+        memo.note(&AnswerBuilder {
+            rcode,
+            authoritative,
+            truncated,
+            answers,
+            authorities,
+            additionals,
+            records: &records,
+            ..Default::default()
+        });
     }
 
     #[inline]

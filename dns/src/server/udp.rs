@@ -55,7 +55,7 @@ fn run<A: SockaddrLike + Copy + Into<SocketAddr>>(
     counters: &Counters,
     control: Option<&[u8]>,
 ) {
-    let mut responder = Responder::new(shared.settings.udp_size);
+    let mut responder = Responder::new(shared.settings.udp_size).memoising();
     let mut queries = vec![[0; QUERY_ROOM]; BATCH];
     let mut responses = vec![0; BATCH.saturating_mul(shared.settings.udp_size.max(512).into())];
     let mut incoming = MultiHeaders::<A>::preallocate(BATCH, control.map(Vec::from));

@@ -158,7 +158,17 @@ impl ZoneBuilder {
         let mut nodes =
             Nodes { zone: &mut zone, findings: Vec::new(), last_key: None, content: Vec::new() };
         let mut group: Vec<Noted<'_>> = Vec::new();
-        for record in order.into_iter().filter_map(|(_, start)| at(start)) {
+        // Reading a byte of each of many records makes the processor fetch them side by side.
+        let fetched = order.chunks(64).inspect(|next| {
+            std::hint::black_box(
+                next.iter()
+                    .filter_map(|(_, start)| noted.get((*start as usize)..)?.get(..48))
+                    .fold(0, |any, record| {
+                        any | record.first().unwrap_or(&0) | record.last().unwrap_or(&0)
+                    }),
+            );
+        });
+        for record in fetched.flatten().filter_map(|(_, start)| at(*start)) {
             if group.first().is_some_and(|first| first.key() != record.key()) {
                 nodes.push(&mut group);
             }
@@ -166,6 +176,7 @@ impl ZoneBuilder {
         }
         nodes.push(&mut group);
         let mut findings = nodes.findings;
+        drop(order);
         zone.table.seal();
 
         let added = std::iter::successors(Noted::parse_prefix(&noted).ok(), |(_, rest)| {

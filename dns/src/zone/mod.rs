@@ -10,6 +10,7 @@ pub use build::{Finding, Place, ZoneBuilder};
 use key::Key;
 pub(crate) use node::Node;
 pub use node::{Records, Stored};
+use smallvec::SmallVec;
 use table::Table;
 
 use crate::wire::{Name, NameBuf, RecordData, Type};
@@ -19,7 +20,7 @@ use crate::wire::{Name, NameBuf, RecordData, Type};
 pub struct Zone {
     /// Uncompressed.
     origin: Box<[u8]>,
-    origin_key: Box<[u8]>,
+    origin_key: SmallVec<[u8; 40]>,
     table: Table,
     records: usize,
 }

@@ -1,6 +1,6 @@
 //! Writing a name as a pointer to an earlier one (RFC 1035 section 4.1.4).
 
-use mpl_runtime::{Context, Writer, mpl};
+use mpl_runtime::{Build, Context, Writer, mpl};
 
 use super::Name;
 
@@ -18,81 +18,80 @@ mpl! {
 
 /// The names written so far in a message. They match only in the same letter case, so that
 /// compression changes none.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Compression {
-    /// A hash of each name's bytes, and where the name starts, in the order written.
-    hashes: [u16; CAPACITY],
-    starts: [u16; CAPACITY],
+    /// A hash of each name, and where it starts, in the order written. A message without names
+    /// does not pay for clearing it.
+    known: Option<[(u16, u16); CAPACITY]>,
     len: usize,
 }
 
-impl Default for Compression {
-    #[inline]
-    fn default() -> Self {
-        Self { hashes: [0; CAPACITY], starts: [0; CAPACITY], len: 0 }
-    }
-}
-
 impl Context for Compression {
+    #[inline]
     fn rewind(&mut self, len: usize) {
-        let starts = self.starts.get(..self.len).unwrap_or_default();
-        self.len = starts.partition_point(|start| usize::from(*start) < len);
+        self.len = self
+            .known()
+            .iter()
+            .rposition(|(_, start)| usize::from(*start) < len)
+            .map_or(0, |last| last.wrapping_add(1));
     }
 }
 
 impl Compression {
-    fn find(&self, wire: &[u8], message: &[u8]) -> Option<u16> {
-        let hash = hash(wire);
-        let same =
-            |start: u16| Name::at(message, start.into()).labels().eq(Name::at(wire, 0).labels());
-        let mut known = self.hashes.iter().zip(&self.starts).take(self.len);
-        known.find(|(known, start)| **known == hash && same(**start)).map(|(_, start)| *start)
+    #[inline]
+    fn known(&self) -> &[(u16, u16)] {
+        self.known.as_ref().and_then(|known| known.get(..self.len)).unwrap_or_default()
     }
 
-    fn add(&mut self, wire: &[u8], start: usize) {
+    #[inline]
+    fn add(&mut self, hash: u16, start: usize) {
         if let Ok(start @ ..REACH) = u16::try_from(start)
-            && let Some(slot) = self.hashes.get_mut(self.len).zip(self.starts.get_mut(self.len))
+            && let Some(slot) =
+                self.known.get_or_insert_with(|| [(0, 0); CAPACITY]).get_mut(self.len)
         {
-            (*slot.0, *slot.1) = (hash(wire), start);
+            *slot = (hash, start);
             self.len = self.len.wrapping_add(1);
         }
     }
 }
 
-/// Of the size and the first label alone, so that a name costs time by its size.
+/// Of the size and the first bytes alone, so that a name costs time by its labels.
+#[inline]
 fn hash(wire: &[u8]) -> u16 {
-    let label = Name::at(wire, 0).labels().next().unwrap_or_default();
-    let size = u16::try_from(wire.len()).unwrap_or(0);
-    label.iter().fold(size, |hash, byte| hash.wrapping_mul(31).wrapping_add((*byte).into()))
+    let short = || wire.iter().fold(0, |word, byte| word << 8 | u64::from(*byte));
+    let first = wire.first_chunk().map_or_else(short, |first| u64::from_ne_bytes(*first));
+    (first.wrapping_add(wire.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as u16
 }
 
-/// Each end of `wire` that is a name but the root, longest first, with the bytes before it.
-fn splits(wire: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    Name::at(wire, 0).labels().scan(0_usize, move |at, label| {
-        let split = wire.split_at_checked(*at);
-        *at = at.wrapping_add(label.len()).wrapping_add(1);
-        split
-    })
+#[inline]
+fn is_at(wire: &[u8], message: &[u8], start: u16) -> bool {
+    message.get(start.into()..).is_some_and(|rest| rest.starts_with(wire))
+        || Name::at(message, start.into()).labels().eq(Name::at(wire, 0).labels())
 }
 
 /// Writes the uncompressed name `wire`. Later names may point into it either way.
 pub(super) fn write(wire: &[u8], compress: bool, writer: &mut Writer<'_>) {
-    let start = writer.message_position();
+    let position = writer.message_position();
     let Some((table, message)) = writer.context::<Compression>() else {
         return writer.put_bytes(wire);
     };
-    let known = splits(wire).find_map(|(head, tail)| Some((head, table.find(tail, message)?)));
-    let new = known.map_or(wire.len(), |(head, _)| head.len());
-    for (head, tail) in splits(wire).take_while(|(head, _)| head.len() < new) {
-        table.add(tail, start.saturating_add(head.len()));
-    }
-    match known.filter(|_| compress) {
-        Some((head, target)) => {
+    let (earlier, mut at) = (table.len, 0_usize);
+    while let Some((head, tail @ [length @ 1..=Name::MAX_LABEL, ..])) = wire.split_at_checked(at) {
+        let hash = hash(tail);
+        let mut known = table.known().iter().take(earlier);
+        if let Some(&(_, target)) =
+            known.find(|(known, start)| *known == hash && is_at(tail, message, *start))
+        {
+            if !compress {
+                break;
+            }
             writer.put_bytes(head);
             // The table holds only targets that fit.
-            let _ =
-                mpl_runtime::Build::write(&PointerBuilder { target, ..Default::default() }, writer);
+            let _ = PointerBuilder { target, ..Default::default() }.write(writer);
+            return;
         }
-        None => writer.put_bytes(wire),
+        table.add(hash, position.saturating_add(at));
+        at = at.wrapping_add((*length).into()).wrapping_add(1);
     }
+    writer.put_bytes(wire);
 }

@@ -52,6 +52,19 @@ impl<'a> Name<'a> {
         Labels(self)
     }
 
+    /// Its bytes, unless it is compressed.
+    #[inline]
+    pub fn as_wire(self) -> Option<&'a [u8]> {
+        let mut at = self.start;
+        loop {
+            match *self.message.get(at)? {
+                0 => return self.message.get(self.start..=at),
+                POINTER.. => return None,
+                length => at = at.wrapping_add(length.into()).wrapping_add(1),
+            }
+        }
+    }
+
     /// Whether this is the root.
     #[inline]
     pub fn is_root(self) -> bool {
@@ -184,7 +197,10 @@ impl<'a> Custom<'a> for Name<'a> {
 
     #[inline]
     fn write(&self, writer: &mut Writer<'_>, (compress,): (bool,)) -> Result<(), BuildErrorKind> {
-        compression::write(NameBuf::from(*self).as_wire(), compress, writer);
+        match self.as_wire() {
+            Some(wire) => compression::write(wire, compress, writer),
+            None => compression::write(NameBuf::from(*self).as_wire(), compress, writer),
+        }
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! A message that is written a record at a time, until it is full.
 
-use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Writer};
+use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Packet, Writer};
 
-use super::{Compression, DnsBuilder, DnsOverrides};
+use super::{Compression, Dns, DnsBuilder, DnsOverrides};
 
 /// A part of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +17,7 @@ pub enum Section {
     Additional,
 }
 
-/// Writes a [`Dns`](super::Dns) whose records are not known ahead.
+/// Writes a [`Dns`] whose records are not known ahead.
 ///
 /// ```
 /// # use melange_protocols::dns::*;
@@ -40,7 +40,7 @@ pub struct MessageWriter<'w> {
 
 /// A state of a [`MessageWriter`].
 #[derive(Clone, Copy, Debug)]
-pub struct Mark(Checkpoint, [u16; 4]);
+pub struct Mark(Checkpoint, [u16; 4], usize);
 
 impl<'w> MessageWriter<'w> {
     /// Starts a message, which may fill `buffer`.
@@ -49,7 +49,7 @@ impl<'w> MessageWriter<'w> {
         let mut writer = Writer::new(buffer);
         names.rewind(0);
         writer.set_context(names);
-        writer.put(&DnsBuilder::default())?;
+        writer.put(&[0; <Dns<'_> as Packet>::SHAPE.min_size])?;
         Ok(Self { writer, counts: [0; 4] })
     }
 
@@ -77,7 +77,7 @@ impl<'w> MessageWriter<'w> {
     /// The message so far, to [`rollback`](Self::rollback) to when a set of records does not fit.
     #[inline]
     pub fn mark(&self) -> Mark {
-        Mark(self.writer.checkpoint(), self.counts)
+        Mark(self.writer.checkpoint(), self.counts, self.size())
     }
 
     /// Drops what was added after `mark`.
@@ -85,6 +85,29 @@ impl<'w> MessageWriter<'w> {
     pub fn rollback(&mut self, mark: Mark) {
         self.writer.rollback(mark.0);
         self.counts = mark.1;
+    }
+
+    /// What was added after `mark`: the number of entries in each section, and their bytes.
+    #[inline]
+    pub fn since(&mut self, mark: Mark) -> ([u16; 4], &[u8]) {
+        let mut counts = self.counts;
+        counts
+            .iter_mut()
+            .zip(mark.1)
+            .for_each(|(count, before)| *count = count.saturating_sub(before));
+        (counts, self.writer.written().get(mark.2..).unwrap_or_default())
+    }
+
+    /// Adds what [`since`](Self::since) gave for a message that was the same up to here, but
+    /// perhaps for the letter case of its names.
+    #[inline]
+    pub fn repeat(&mut self, counts: [u16; 4], bytes: &[u8]) -> Result<(), BuildError> {
+        self.writer.put(bytes)?;
+        self.counts
+            .iter_mut()
+            .zip(counts)
+            .for_each(|(count, more)| *count = count.saturating_add(more));
+        Ok(())
     }
 
     /// The size of the message so far.

@@ -1,0 +1,148 @@
+//! The answers that were given lately, to be copied when their questions come again.
+//!
+//! Looking an answer up follows half a dozen pointers, each to memory that the kernel's work has
+//! pushed out of the cache. Here it follows one.
+
+use std::hash::BuildHasher;
+
+use hashbrown::DefaultHashBuilder;
+use mpl_runtime::{Build, mpl};
+
+use crate::wire::{Name, Rcode, Type};
+
+const SLOTS: usize = 1 << 17;
+const RING: usize = 8 << 20;
+/// The room that any answer in a datagram needs.
+const MAX_ENTRY: usize = 5000;
+
+mpl! {
+    /// All that an answer depends on.
+    packet Asked order(little) {
+        limit: uint16;
+        rtype: uint16 as Type;
+        dnssec_ok: bool;
+        name: byte[remaining()];
+    }
+
+    pub(super) packet Answer order(little) {
+        key: byte[prefix(uint16)];
+        rcode: bit[4] as Rcode;
+        authoritative: bit[1];
+        truncated: bit[1];
+        reserved: bit[2] value(0);
+        answers: uint16;
+        authorities: uint16;
+        additionals: uint16;
+        /// What follows the question. Its pointers hold after any question of the same size.
+        records: byte[prefix(uint16)];
+    }
+}
+
+/// A fixed amount of memory, in which the newest answers overwrite the oldest.
+#[derive(Clone)]
+pub(super) struct Memo {
+    slots: Vec<Slot>,
+    ring: Vec<u8>,
+    /// The bytes ever written to the ring.
+    written: u64,
+    /// What was written before this is from another version of the source.
+    floor: u64,
+    version: u64,
+    hasher: DefaultHashBuilder,
+    misses: u8,
+    /// The last question looked up, and its hash.
+    key: [u8; Name::MAX_SIZE + 5],
+    key_size: usize,
+    hash: u64,
+}
+
+/// 16 bits of a question's hash, and below them the place of its answer; 0 if it has been asked only once.
+type Slot = u64;
+const PLACE: u64 = (1 << 48) - 1;
+
+impl Memo {
+    pub(super) fn new() -> Self {
+        let (slots, ring, hasher) =
+            (vec![0; SLOTS], vec![0; RING + MAX_ENTRY], DefaultHashBuilder::default());
+        Self {
+            slots,
+            ring,
+            written: 1,
+            floor: 1,
+            version: 0,
+            hasher,
+            misses: 0,
+            key: [0; _],
+            key_size: 0,
+            hash: 0,
+        }
+    }
+
+    /// The answer of the source's `version` to a question, within `limit` bytes.
+    #[inline]
+    pub(super) fn recall(
+        &mut self,
+        version: u64,
+        name: &[u8],
+        rtype: Type,
+        dnssec_ok: bool,
+        limit: u16,
+    ) -> Option<Answer<'_>> {
+        if version != self.version {
+            (self.version, self.floor) = (version, self.written);
+        }
+        let key = AskedBuilder { limit, rtype, dnssec_ok, name: &name }
+            .build(&mut self.key)
+            .unwrap_or_default();
+        key.get_mut(5..)?.make_ascii_lowercase();
+        (self.key_size, self.hash) = (key.len(), self.hasher.hash_one(&*key));
+        let slot = *self
+            .slots
+            .get(index(self.hash, SLOTS))
+            .filter(|slot| (*slot ^ self.hash) & !PLACE == 0)?;
+        let answer = Answer::parse(self.ring.get(index(self.live(slot)?, RING)..)?).ok()?;
+        (Some(answer.key()) == self.key.get(..self.key_size)).then_some(answer)
+    }
+
+    /// Notes the answer to the question that was last not recalled. It is kept only if that was
+    /// asked before, so that random names push nothing out.
+    #[inline]
+    pub(super) fn note(&mut self, answer: &AnswerBuilder<'_>) -> Option<()> {
+        let (at, tag) = (index(self.hash, SLOTS), self.hash & !PLACE);
+        let slot = *self.slots.get(at)?;
+        if slot & !PLACE != tag {
+            // Now and then even a live answer must give way, or none would.
+            self.misses = self.misses.wrapping_add(1);
+            if self.live(slot).is_none() || self.misses.is_multiple_of(16) {
+                *self.slots.get_mut(at)? = tag;
+            }
+            return None;
+        }
+        let room = self.ring.get_mut(index(self.written, RING)..)?.get_mut(..MAX_ENTRY)?;
+        let size = AnswerBuilder { key: &self.key.get(..self.key_size)?, ..*answer }
+            .build(room)
+            .ok()?
+            .len();
+        *self.slots.get_mut(at)? = tag | self.written & PLACE;
+        self.written = self.written.saturating_add(size as u64);
+        Some(())
+    }
+
+    /// The place in `slot`, if the answer there is current and nothing can have overwritten it.
+    #[inline]
+    fn live(&self, slot: Slot) -> Option<u64> {
+        let oldest = self.floor.max(self.written.saturating_sub((RING - MAX_ENTRY) as u64));
+        Some(slot & PLACE).filter(|place| *place >= oldest)
+    }
+}
+
+#[inline]
+fn index(number: u64, size: usize) -> usize {
+    number.checked_rem(size as u64).and_then(|index| index.try_into().ok()).unwrap_or(0)
+}
+
+impl std::fmt::Debug for Memo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Memo").field("written", &self.written).finish_non_exhaustive()
+    }
+}
