@@ -32,6 +32,6 @@ pub mod text;
 pub mod zone;
 pub mod zonefile;
 
-pub use answer::{Catalog, Client, Query, Responder, Response, Source, Transport};
+pub use answer::{Catalog, Client, Handled, Query, Responder, Response, Source, Transport};
 /// The specs of messages and records.
 pub use melange_protocols::dns as wire;

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrayvec::ArrayVec;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{Query, Response, Source, lookup};
+use super::{BATCH, Query, Response, Source, lookup};
 use crate::wire::{Name, Rcode, Type};
-use crate::zone::Zone;
 use crate::zone::key::{self, Key};
+use crate::zone::{self, Zone};
 
 /// By key, which is held in place. `None` for a zone that has no data to serve.
 type Zones = HashMap<SmallVec<[u8; 40]>, Option<Arc<Zone>>>;
@@ -66,6 +67,16 @@ impl FromIterator<Zone> for Catalog {
 }
 
 impl Source for Catalog {
+    fn prepare(&self, names: &[Name<'_>]) {
+        let wanted = |name: &Name<'_>| {
+            let key = Key::new(*name);
+            let mut above = key::descent(key.as_bytes()).rev().chain([&[][..]]);
+            let (origin, zone) = above.find_map(|key| self.zones.get_key_value(key))?;
+            Some((zone.as_deref()?, zone::hash(key.as_bytes().get(origin.len()..)?)))
+        };
+        Zone::prepare(&names.iter().take(BATCH).filter_map(wanted).collect::<ArrayVec<_, BATCH>>());
+    }
+
     #[inline]
     fn version(&self) -> Option<u64> {
         Some(self.version)

@@ -4,10 +4,13 @@
 //! pushed out of the cache. Here it follows one.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
+use arrayvec::ArrayVec;
 use hashbrown::DefaultHashBuilder;
 use mpl_runtime::{Build, mpl};
 
+use super::BATCH;
 use crate::wire::{Name, Rcode, Type};
 
 const SLOTS: usize = 1 << 17;
@@ -56,7 +59,7 @@ pub(super) struct Memo {
     hash: u64,
 }
 
-/// 16 bits of a question's hash, and below them the place of its answer; 0 if it has been asked only once.
+/// 16 bits of a name's hash, and below them the place of its answer; 0 if it has been asked only once.
 type Slot = u64;
 const PLACE: u64 = (1 << 48) - 1;
 
@@ -78,6 +81,49 @@ impl Memo {
         }
     }
 
+    /// Fetches the answers about `names`, and leaves those about which it has none.
+    #[inline]
+    pub(super) fn prepare(&self, names: &mut ArrayVec<Name<'_>, BATCH>) {
+        let mut room = [0; Name::MAX_SIZE];
+        let mut hash = |name: &Name<'_>| {
+            let wire = name.as_wire()?;
+            room.iter_mut().zip(wire).for_each(|(to, byte)| *to = byte.to_ascii_lowercase());
+            Some(self.hasher.hash_one(room.get(..wire.len())?))
+        };
+        let hashes: ArrayVec<_, BATCH> = names.iter().map(|name| hash(name).unwrap_or(0)).collect();
+        let line = |hash: u64| {
+            self.slots
+                .get(index(hash & !7, SLOTS)..)
+                .and_then(<[Slot]>::first_chunk::<8>)
+                .unwrap_or(&[0; 8])
+        };
+        black_box(
+            hashes
+                .iter()
+                .map(|hash| line(*hash))
+                .fold(0, |any, [first, .., last]| any | first | last),
+        );
+        let place = |hash: &u64| {
+            line(*hash)
+                .iter()
+                .filter(|slot| (*slot ^ hash) & !PLACE == 0)
+                .map(|slot| slot & PLACE)
+                .max()
+        };
+        let places: ArrayVec<_, BATCH> =
+            hashes.iter().map(|hash| place(hash).and_then(|place| self.live(place))).collect();
+        let entry = |place: &u64| self.ring.get(index(*place, RING)..)?.first_chunk::<64>();
+        black_box(
+            places
+                .iter()
+                .flatten()
+                .filter_map(entry)
+                .fold(0, |any, [first, .., last]| any | first | last),
+        );
+        let mut places = places.iter();
+        names.retain(|_| places.next().is_some_and(Option::is_none));
+    }
+
     /// The answer of the source's `version` to a question, within `limit` bytes.
     #[inline]
     pub(super) fn recall(
@@ -94,8 +140,13 @@ impl Memo {
         let key = AskedBuilder { limit, rtype, dnssec_ok, name: &name }
             .build(&mut self.key)
             .unwrap_or_default();
-        key.get_mut(5..)?.make_ascii_lowercase();
-        (self.key_size, self.hash) = (key.len(), self.hasher.hash_one(&*key));
+        let lowercase = key.get_mut(5..)?;
+        lowercase.make_ascii_lowercase();
+        // The answers about one name share a line of the cache.
+        let variant = (u64::from(rtype.0) << 32 | u64::from(limit) << 1 | u64::from(dnssec_ok))
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+            >> 61;
+        (self.hash, self.key_size) = (self.hasher.hash_one(&*lowercase) ^ variant, key.len());
         let slot = *self
             .slots
             .get(index(self.hash, SLOTS))

@@ -15,16 +15,35 @@ pub use response::Response;
 
 use crate::wire::{Name, Type};
 
+/// The most messages that are prepared together.
+const BATCH: usize = 64;
+
 /// Where a server gets its answers. It is asked only valid queries of class IN.
 pub trait Source: Send + Sync + 'static {
     /// Fills `response`. It runs on the threads that serve, so it must not wait for anything.
     fn answer(&self, query: &Query<'_>, response: &mut Response<'_>);
+
+    /// Sees names that it is about to be asked for, and may fetch from memory what they will need.
+    fn prepare(&self, names: &[Name<'_>]) {
+        let _ = names;
+    }
 
     /// If its answers depend on nothing but the name, the type and `dnssec_ok`: a number that
     /// stands for these answers and no others. They may then be repeated without asking it.
     fn version(&self) -> Option<u64> {
         None
     }
+}
+
+/// What is to become of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handled {
+    /// Its response is this many bytes at the start of the buffer.
+    Respond(usize),
+    /// It gets none. A stream on which it came is closed.
+    Ignore,
+    /// It takes longer, and goes to the service's `resolve`.
+    Defer,
 }
 
 /// A question, and who asks it.

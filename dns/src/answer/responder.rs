@@ -1,9 +1,11 @@
 //! What every response needs, whatever answers it: the checks of the query, EDNS and the size.
 
+use arrayvec::ArrayVec;
+
 use super::memo::Memo;
-use super::{Client, Query, Response, Source, Transport};
+use super::{BATCH, Client, Handled, Query, Response, Source, Transport};
 use crate::wire::{
-    Class, Compression, Dns, DnsBuilder, DnsHeader, Edns, EdnsBuilder, MessageWriter, Opcode,
+    Class, Compression, Dns, DnsBuilder, DnsHeader, Edns, EdnsBuilder, MessageWriter, Name, Opcode,
     Question, Rcode, Section, Type,
 };
 
@@ -49,6 +51,35 @@ impl Responder {
     #[must_use]
     pub fn memoising(self) -> Self {
         Self { memo: Some(Memo::new()), ..self }
+    }
+
+    /// Fetches from memory what `messages` will need. The processor waits for many addresses no
+    /// longer than for one, if they are asked for in a row.
+    #[inline]
+    pub fn prepare(&self, source: &impl Source, messages: &[&[u8]]) {
+        if messages.len() < 4 {
+            return;
+        }
+        let name = |message| Name::from_wire(DnsHeader::parse(message).ok()?.unparsed()).ok();
+        let mut names: ArrayVec<_, BATCH> =
+            messages.iter().take(BATCH).filter_map(|message| name(message)).collect();
+        if let Some(memo) = self.memo.as_ref().filter(|_| source.version().is_some()) {
+            memo.prepare(&mut names);
+        }
+        source.prepare(&names);
+    }
+
+    /// As [`respond`](Self::respond).
+    #[inline]
+    pub fn handle(
+        &mut self,
+        source: &impl Source,
+        message: &[u8],
+        client: Client,
+        buffer: &mut [u8],
+    ) -> Handled {
+        self.respond(source, message, client, buffer)
+            .map_or(Handled::Ignore, |response| Handled::Respond(response.len()))
     }
 
     /// Writes the response to `message` in `buffer`, which should have 512 bytes or more. There is

@@ -10,6 +10,7 @@ use crate::wire::{DnsHeader, Rcode};
 #[derive(Debug)]
 pub struct Metrics {
     workers: Vec<Counters>,
+    pub(super) deferred: Counters,
     pub(super) tcp: Counters,
     pub(super) connections: AtomicUsize,
 }
@@ -59,23 +60,30 @@ impl Counters {
 impl Metrics {
     pub(super) fn new(workers: usize) -> Self {
         let workers = std::iter::repeat_with(Counters::default).take(workers).collect();
-        Self { workers, tcp: Counters::default(), connections: 0.into() }
+        Self {
+            workers,
+            deferred: Counters::default(),
+            tcp: Counters::default(),
+            connections: 0.into(),
+        }
     }
 
     pub(super) fn udp(&self, worker: usize) -> &Counters {
-        self.workers.get(worker).unwrap_or(&self.tcp)
+        self.workers.get(worker).unwrap_or(&self.deferred)
     }
 }
 
 impl fmt::Display for Metrics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let transports =
-            [("udp", self.workers.as_slice()), ("tcp", std::slice::from_ref(&self.tcp))];
+        let transports = [
+            ("udp", self.workers.iter().chain([&self.deferred]).collect()),
+            ("tcp", vec![&self.tcp]),
+        ];
         let head = |f: &mut fmt::Formatter<'_>, name, kind, help| {
             writeln!(f, "# HELP melange_dns_{name} {help}\n# TYPE melange_dns_{name} {kind}")
         };
         head(f, "responses_total", "counter", "Responses, by the low four bits of their code.")?;
-        for (transport, all) in transports {
+        for (transport, all) in &transports {
             for rcode in (0..16).map(Rcode).filter(|rcode| rcode.name().is_some()) {
                 let total: u64 = all
                     .iter()
@@ -96,7 +104,7 @@ impl fmt::Display for Metrics {
         ];
         for (name, help, counter) in others {
             head(f, name, "counter", help)?;
-            for (transport, all) in transports {
+            for (transport, all) in &transports {
                 let total: u64 = all.iter().map(|it| counter(it).load(Relaxed)).sum();
                 writeln!(f, "melange_dns_{name}{{transport=\"{transport}\"}} {total}")?;
             }

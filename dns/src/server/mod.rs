@@ -10,7 +10,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod authority;
 mod metrics;
+mod service;
 mod sockets;
 mod tcp;
 mod udp;
@@ -23,10 +25,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
+pub use authority::Authority;
 pub use metrics::Metrics;
+pub use service::{Handled, MAX_DEFERRED, Replies, Service};
 pub use sockets::Sockets;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
 
 use crate::{Responder, Source};
 
@@ -69,7 +73,9 @@ pub struct Server<S> {
 /// What all threads of a server see.
 #[derive(Debug)]
 struct Shared<S> {
-    source: ArcSwap<S>,
+    service: Arc<S>,
+    runtime: Handle,
+    deferred: Arc<Semaphore>,
     settings: Settings,
     metrics: Arc<Metrics>,
     stopping: AtomicBool,
@@ -77,7 +83,13 @@ struct Shared<S> {
 
 impl Sockets {
     /// Starts the threads that answer from `source`.
-    pub fn serve<S: Source>(self, source: S) -> io::Result<Server<S>> {
+    pub fn serve<S: Source>(self, source: S) -> io::Result<Server<Authority<S>>> {
+        let responder = Responder::new(self.settings.udp_size);
+        self.run(Arc::new(Authority::new(source, responder)))
+    }
+
+    /// Starts the threads that give each message to `service`.
+    pub fn run<S: Service>(self, service: Arc<S>) -> io::Result<Server<S>> {
         let Self { settings, udp, tcp } = self;
         let addresses =
             tcp.iter().map(std::net::TcpListener::local_addr).collect::<Result<_, _>>()?;
@@ -89,12 +101,14 @@ impl Sockets {
             .build()?;
         let metrics = Arc::new(Metrics::new(udp.len()));
         let shared = Arc::new(Shared {
-            source: ArcSwap::from_pointee(source),
+            service,
+            runtime: runtime.handle().clone(),
+            deferred: Semaphore::new(MAX_DEFERRED).into(),
             settings,
             metrics,
             stopping: false.into(),
         });
-        tcp::start(runtime.handle(), tcp, &shared)?;
+        tcp::start(tcp, &shared)?;
 
         let mut server = Server { shared, addresses, workers: Vec::new(), runtime: Some(runtime) };
         for (number, socket) in udp.into_iter().map(Arc::new).enumerate() {
@@ -108,33 +122,20 @@ impl Sockets {
     }
 }
 
-impl<S: Source> Server<S> {
+impl<S> Server<S> {
     /// The addresses that it listens on, with the port that was chosen for a port 0.
     pub fn addresses(&self) -> &[SocketAddr] {
         &self.addresses
     }
 
-    /// What it answers from.
-    pub fn source(&self) -> Arc<S> {
-        self.shared.source.load_full()
-    }
-
-    /// Answers every query that is read from now on from `source`. No query waits or is lost.
-    pub fn replace(&self, source: S) {
-        let old = self.shared.source.swap(Arc::new(source));
-        // Freeing it could take a worker milliseconds, so it is held until none has it.
-        self.runtime.iter().for_each(|runtime| drop(runtime.spawn(retire(old.clone()))));
+    /// What it serves.
+    pub fn service(&self) -> &Arc<S> {
+        &self.shared.service
     }
 
     /// Its counters.
     pub fn metrics(&self) -> &Arc<Metrics> {
         &self.shared.metrics
-    }
-}
-
-async fn retire<S>(old: Arc<S>) {
-    while Arc::strong_count(&old) > 1 {
-        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
 

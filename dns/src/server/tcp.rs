@@ -10,23 +10,25 @@ use std::time::Duration;
 use mpl_runtime::Build;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::Shared;
+use super::{Handled, Service, Shared};
 use crate::wire::{DnsTcp, DnsTcpBuilder};
-use crate::{Client, Responder, Source};
+use crate::{Client, Transport};
 
 /// The responses to pipelined queries are sent together, up to about this many bytes.
 const BURST: usize = 16 << 10;
 
-pub(super) fn start<S: Source>(
-    runtime: &Handle,
+/// A connection is not read while this many of its messages are deferred.
+const MAX_DEFERRED: usize = 16;
+
+pub(super) fn start<S: Service>(
     listeners: Vec<std::net::TcpListener>,
     shared: &Arc<Shared<S>>,
 ) -> io::Result<()> {
+    let runtime = &shared.runtime;
     let _entered = runtime.enter();
     let (sender, accepted) = mpsc::channel(1);
     for listener in listeners {
@@ -38,7 +40,7 @@ pub(super) fn start<S: Source>(
 }
 
 /// Makes room for each new connection, so that stalled ones cannot keep others out.
-async fn admit<S: Source>(
+async fn admit<S: Service>(
     mut accepted: mpsc::Receiver<io::Result<(TcpStream, SocketAddr)>>,
     shared: Arc<Shared<S>>,
 ) {
@@ -93,50 +95,65 @@ impl Activity {
     }
 }
 
-async fn converse<S: Source>(
+async fn converse<S: Service>(
     mut stream: TcpStream,
     peer: SocketAddr,
     activity: Activity,
     shared: Arc<Shared<S>>,
 ) -> io::Result<()> {
-    let (idle, mut responder) =
-        (shared.settings.tcp_idle, Responder::new(shared.settings.udp_size));
+    let (idle, client, mut worker) =
+        (shared.settings.tcp_idle, Client::tcp(peer), shared.service.worker(Transport::Tcp));
     let (mut input, mut output, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+    let ((replies, mut resolved), mut deferred) = (mpsc::channel::<Vec<u8>>(1), JoinSet::new());
+    let (mut reading, mut progress) = (true, Instant::now());
+    let frame = |payload: &[u8], output: &mut Vec<u8>| {
+        shared.metrics.tcp.count(Some(payload));
+        DnsTcpBuilder { payload: &payload, ..Default::default() }
+            .append_to(output)
+            .map_err(io::Error::other)
+    };
     loop {
-        // A client that sends a byte at a time gains no time by it.
-        let deadline = Instant::now().checked_add(idle).ok_or(io::ErrorKind::InvalidInput)?;
-        while DnsTcp::parse(&input).is_err() {
-            input.reserve(512);
-            if timeout_at(deadline, stream.read_buf(&mut input)).await?? == 0 {
-                return Ok(());
-            }
-        }
-        scratch.resize(u16::MAX.into(), 0);
-        let (mut rest, mut ignored) = (input.as_slice(), false);
-        while let Ok((frame, after)) = DnsTcp::parse_prefix(rest)
+        let mut rest = input.as_slice();
+        while let Ok((message, after)) = DnsTcp::parse_prefix(rest)
             && output.len() < BURST
-            && !ignored
+            && deferred.len() < MAX_DEFERRED
         {
-            let response = responder.respond(
-                &**shared.source.load(),
-                frame.payload(),
-                Client::tcp(peer),
-                &mut scratch,
-            );
-            shared.metrics.tcp.count(response.as_deref());
-            (rest, ignored) = (after, response.is_none());
-            if let Some(payload) = &response {
-                DnsTcpBuilder { payload, ..Default::default() }
-                    .append_to(&mut output)
-                    .map_err(io::Error::other)?;
+            scratch.resize(u16::MAX.into(), 0);
+            (rest, progress) = (after, Instant::now());
+            match shared.service.handle(&mut worker, message.payload(), client, &mut scratch) {
+                Handled::Respond(size) => {
+                    frame(scratch.get(..size).unwrap_or_default(), &mut output)?;
+                }
+                Handled::Defer => {
+                    _ = deferred.spawn(shared.service.clone().resolve(
+                        message.payload().to_vec(),
+                        client,
+                        replies.clone(),
+                    ));
+                }
+                Handled::Ignore => {
+                    shared.metrics.tcp.count(None);
+                    (rest, reading) = (&[], false);
+                }
             }
         }
         input.drain(..input.len().saturating_sub(rest.len()));
-        timeout(idle, stream.write_all(&output)).await??;
-        if ignored {
-            return Ok(());
+        if !output.is_empty() {
+            timeout(idle, stream.write_all(&output)).await??;
+            output.clear();
+            progress = Instant::now();
+            activity.note();
+            continue;
         }
-        output.clear();
-        activity.note();
+        input.reserve(512);
+        tokio::select! {
+            biased;
+            Some(response) = resolved.recv(), if !deferred.is_empty() || !resolved.is_empty() => frame(&response, &mut output)?,
+            Some(_) = deferred.join_next() => {}
+            read = stream.read_buf(&mut input), if reading && deferred.len() < MAX_DEFERRED => reading = read? > 0,
+            // A client that sends a byte at a time gains no time by it.
+            () = sleep(idle.saturating_sub(progress.elapsed())), if reading && deferred.is_empty() => return Ok(()),
+            else => return Ok(()),
+        }
     }
 }

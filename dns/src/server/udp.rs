@@ -3,18 +3,19 @@
 use std::io::{IoSlice, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use nix::errno::Errno;
 use nix::libc::{in_pktinfo, in6_pktinfo};
 use nix::sys::socket::{
     ControlMessage, ControlMessageOwned, MsgFlags, MultiHeaders, SockaddrIn, SockaddrIn6,
-    SockaddrLike, recvmmsg, sendmmsg,
+    SockaddrLike, recvmmsg, sendmmsg, sendmsg,
 };
 
-use super::Shared;
 use super::metrics::Counters;
-use crate::{Client, Responder, Source};
+use super::{Handled, Service, Shared};
+use crate::{Client, Transport};
 
 const BATCH: usize = 64;
 /// The most bytes of a query. It is no power of two, so that queries do not meet in the cache.
@@ -30,7 +31,7 @@ enum Local {
     V6(in6_pktinfo),
 }
 
-pub(super) fn serve(socket: &UdpSocket, shared: &Shared<impl Source>, number: usize) {
+pub(super) fn serve(socket: &Arc<UdpSocket>, shared: &Shared<impl Service>, number: usize) {
     let counters = shared.metrics.udp(number);
     match socket.local_addr() {
         Ok(own @ SocketAddr::V4(_)) => run::<SockaddrIn>(
@@ -49,15 +50,16 @@ pub(super) fn serve(socket: &UdpSocket, shared: &Shared<impl Source>, number: us
     }
 }
 
-fn run<A: SockaddrLike + Copy + Into<SocketAddr>>(
-    socket: &UdpSocket,
-    shared: &Shared<impl Source>,
+fn run<A: SockaddrLike + Copy + Send + 'static + Into<SocketAddr>>(
+    socket: &Arc<UdpSocket>,
+    shared: &Shared<impl Service>,
     counters: &Counters,
     control: Option<&[u8]>,
 ) {
-    let mut responder = Responder::new(shared.settings.udp_size).memoising();
+    let (service, room_each) = (&*shared.service, usize::from(shared.settings.udp_size.max(512)));
+    let mut worker = service.worker(Transport::Udp);
     let mut queries = vec![[0; QUERY_ROOM]; BATCH];
-    let mut responses = vec![0; BATCH.saturating_mul(shared.settings.udp_size.max(512).into())];
+    let mut responses = vec![0; BATCH.saturating_mul(room_each)];
     let mut incoming = MultiHeaders::<A>::preallocate(BATCH, control.map(Vec::from));
     let mut outgoing = MultiHeaders::<A>::preallocate(BATCH, control.map(Vec::from));
     let (mut peers, mut locals) = ([None; BATCH], [Local::Bound; BATCH]);
@@ -74,35 +76,50 @@ fn run<A: SockaddrLike + Copy + Into<SocketAddr>>(
         ) else {
             continue;
         };
-        let source = shared.source.load();
+        let (mut messages, mut arrived) = ([&[][..]; BATCH], 0_usize);
+        for (((message, bytes), peer), local) in
+            received.zip(&mut messages).zip(&mut peers).zip(&mut locals)
+        {
+            (*bytes, *peer) = (message.iovs().next().unwrap_or_default(), message.address);
+            if control.is_some() {
+                *local = message
+                    .cmsgs()
+                    .ok()
+                    .and_then(|mut all| all.find_map(Local::of))
+                    .unwrap_or(Local::Bound);
+            }
+            arrived = arrived.wrapping_add(1);
+        }
+        let messages = messages.get(..arrived).unwrap_or_default();
+        service.prepare(&mut worker, messages);
+
+        // Those that get a response now move to the front of `peers` and `locals`.
         let (mut room, mut replies, mut count) =
             (responses.as_mut_slice(), [[IoSlice::new(&[])]; BATCH], 0_usize);
-        for message in received {
-            let query = message.iovs().next().unwrap_or_default();
-            let client = message
-                .address
-                .map(|address| Client::udp(address.into()))
-                .filter(|client| !ECHOING_PORTS.contains(&client.address.port()));
-            let size = client
-                .and_then(|client| responder.respond(&**source, query, client, room))
-                .map(|response| response.len());
-            let response = size.and_then(|size| room.split_off_mut(..size));
+        for (index, message) in messages.iter().enumerate() {
+            let (Some(&Some(peer)), Some(&local)) = (peers.get(index), locals.get(index)) else {
+                continue;
+            };
+            let (client, buffer) =
+                (Client::udp(peer.into()), room.get_mut(..room_each).unwrap_or_default());
+            let echoes = ECHOING_PORTS.contains(&client.address.port());
+            let response = match if echoes {
+                Handled::Ignore
+            } else {
+                service.handle(&mut worker, message, client, buffer)
+            } {
+                Handled::Respond(size) => room.split_off_mut(..size),
+                Handled::Defer if defer(message, peer, local, socket, shared) => continue,
+                Handled::Ignore | Handled::Defer => None,
+            };
             counters.count_alone(response.as_deref());
-            if let (Some(response), Some(reply), Some(peer), Some(local)) =
-                (response, replies.get_mut(count), peers.get_mut(count), locals.get_mut(count))
-            {
-                (*reply, *peer, count) =
-                    ([IoSlice::new(response)], message.address, count.wrapping_add(1));
-                if control.is_some() {
-                    *local = message
-                        .cmsgs()
-                        .ok()
-                        .and_then(|mut all| all.find_map(Local::of))
-                        .unwrap_or(Local::Bound);
-                }
+            if let Some((response, reply)) = response.zip(replies.get_mut(count)) {
+                *reply = [IoSlice::new(response)];
+                peers.swap(count, index);
+                locals.swap(count, index);
+                count = count.wrapping_add(1);
             }
         }
-        drop(source);
 
         // One call has one source address. An error is about its first datagram, which is dropped.
         let mut next = 0;
@@ -131,6 +148,39 @@ fn run<A: SockaddrLike + Copy + Into<SocketAddr>>(
             next = next.saturating_add(sent);
         }
     }
+}
+
+/// False if too many wait already.
+fn defer<A: SockaddrLike + Copy + Send + 'static + Into<SocketAddr>>(
+    message: &[u8],
+    peer: A,
+    local: Local,
+    socket: &Arc<UdpSocket>,
+    shared: &Shared<impl Service>,
+) -> bool {
+    let Ok(permit) = shared.deferred.clone().try_acquire_owned() else { return false };
+    let (message, socket, service, metrics) =
+        (message.to_vec(), socket.clone(), shared.service.clone(), shared.metrics.clone());
+    shared.runtime.spawn(async move {
+        let (replies, mut responses) = tokio::sync::mpsc::channel::<Vec<u8>>(1);
+        let send = async move {
+            let response = responses.recv().await;
+            metrics.deferred.count(response.as_deref());
+            let (bytes, from) = ([IoSlice::new(response.as_ref()?)], local.control());
+            sendmsg(
+                socket.as_raw_fd(),
+                &bytes,
+                from.as_slice(),
+                MsgFlags::MSG_DONTWAIT,
+                Some(&peer),
+            )
+            .inspect_err(|_| metrics.deferred.count_unsent())
+            .ok()
+        };
+        tokio::join!(service.resolve(message, Client::udp(peer.into()), replies), send);
+        drop(permit);
+    });
+    true
 }
 
 impl Local {

@@ -6,12 +6,15 @@ pub(crate) mod key;
 mod node;
 mod table;
 
+use std::hint::black_box;
+
 pub use build::{Finding, Place, ZoneBuilder};
 use key::Key;
 pub(crate) use node::Node;
 pub use node::{Records, Stored};
 use smallvec::SmallVec;
 use table::Table;
+pub(crate) use table::hash;
 
 use crate::wire::{Name, NameBuf, RecordData, Type};
 
@@ -77,6 +80,14 @@ impl Zone {
         self.named(name).map(|node| node.set(rtype)).unwrap_or_default()
     }
 
+    /// Fetches the apex of each zone, and the node whose key has the [`hash`] beside it.
+    pub(crate) fn prepare(wanted: &[(&Self, u64)]) {
+        black_box(
+            wanted.iter().fold(0, |any, (zone, _)| any | zone.origin_key.len() | zone.records),
+        );
+        Table::prepare(&wanted.iter().map(|(zone, hash)| (&zone.table, *hash)));
+    }
+
     pub(crate) fn origin_key(&self) -> &[u8] {
         &self.origin_key
     }
@@ -114,7 +125,11 @@ impl Zone {
                 Some(node) if node.has_ns() => return Some(Found::Cut(node)),
                 Some(node) => node,
                 None => {
-                    let wildcard = self.node(Key::child(above.key(), b"*").as_bytes());
+                    let wildcard = self
+                        .table
+                        .has_wildcards()
+                        .then(|| self.node(Key::child(above.key(), b"*").as_bytes()))
+                        .flatten();
                     return Some(Found::Missing { encloser: above, wildcard });
                 }
             };

@@ -1,6 +1,8 @@
 //! The nodes of a zone in one block of memory, found by hash or by order.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
+use std::sync::LazyLock;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use mpl_runtime::Build;
@@ -14,7 +16,14 @@ pub(super) struct Table {
     /// Where each starts.
     starts: Vec<u32>,
     index: HashTable<u32>,
-    hasher: DefaultHashBuilder,
+    has_wildcards: bool,
+}
+
+/// The hash of a key in any table, so that it can be had before the table is fetched.
+#[inline]
+pub(crate) fn hash(key: &[u8]) -> u64 {
+    static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
+    HASHER.hash_one(key)
 }
 
 impl Table {
@@ -29,11 +38,36 @@ impl Table {
         self.bytes.shrink_to_fit();
         self.starts.shrink_to_fit();
         let mut index = HashTable::with_capacity(self.starts.len());
-        let hash = |start: &u32| self.hasher.hash_one(self.key_at(*start));
+        let hash_at = |start: &u32| hash(self.key_at(*start));
         for start in &self.starts {
-            index.insert_unique(hash(start), *start, hash);
+            index.insert_unique(hash_at(start), *start, hash_at);
         }
         self.index = index;
+        self.has_wildcards = self.starts.iter().any(|start| self.key_at(*start).ends_with(b"*\0"));
+    }
+
+    #[inline]
+    pub(super) fn has_wildcards(&self) -> bool {
+        self.has_wildcards
+    }
+
+    /// Each pass asks for what the next one needs, of all the tables at once.
+    #[inline]
+    pub(super) fn prepare<'t>(wanted: &(impl Iterator<Item = (&'t Self, u64)> + Clone)) {
+        let byte = |table: &Self, at: usize| table.bytes.get(at).copied().unwrap_or(0);
+        black_box(
+            wanted.clone().fold(0, |any, (table, _)| {
+                any | byte(table, 0) | byte(table, 64) | byte(table, 128)
+            }),
+        );
+        let start = |(table, hash): (&Self, u64)| table.index.iter_hash(hash).next().copied();
+        black_box(wanted.clone().filter(|it| it.0.index.iter_hash(it.1).next().is_some()).count());
+        black_box(wanted.clone().fold(0, |any, it| any | start(it).unwrap_or(0)));
+        black_box(
+            wanted
+                .clone()
+                .fold(0, |any, it| any | start(it).map_or(0, |start| byte(it.0, start as usize))),
+        );
     }
 
     #[inline]
@@ -41,8 +75,7 @@ impl Table {
         if key.is_empty() {
             return self.at(0).filter(|apex| apex.key().is_empty());
         }
-        let mut found =
-            self.index.iter_hash(self.hasher.hash_one(key)).filter_map(|start| self.at(*start));
+        let mut found = self.index.iter_hash(hash(key)).filter_map(|start| self.at(*start));
         found.find(|node| node.key() == key)
     }
 

@@ -44,6 +44,7 @@ impl Compression {
     }
 
     #[inline]
+    #[expect(clippy::unnecessary_lazy_evaluations, reason = "the table must be cleared only once")]
     fn add(&mut self, hash: u16, start: usize) {
         if let Ok(start @ ..REACH) = u16::try_from(start)
             && let Some(slot) =

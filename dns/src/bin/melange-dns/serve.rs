@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use melange_dns::Catalog;
-use melange_dns::server::{Server, Sockets};
+use melange_dns::server::{Authority, Server, Sockets};
 use melange_dns::text::printable;
 use nix::sys::signal::Signal;
 
@@ -65,7 +65,12 @@ fn serve(
     Ok(())
 }
 
-fn reload(arguments: &Arguments, process: &Process, server: &Server<Catalog>, page: &Page) {
+fn reload(
+    arguments: &Arguments,
+    process: &Process,
+    server: &Server<Authority<Catalog>>,
+    page: &Page,
+) {
     let config = match arguments.resolve() {
         Ok(config) => config,
         Err(error) => {
@@ -75,7 +80,7 @@ fn reload(arguments: &Arguments, process: &Process, server: &Server<Catalog>, pa
     if config.process != *process {
         tracing::warn!("only the zones are reloaded; the other settings change at a restart");
     }
-    server.replace(load(&config, &server.source(), page).0);
+    server.service().replace(load(&config, &server.service().source(), page).0);
     tracing::info!("reloaded");
 }
 
