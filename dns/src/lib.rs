@@ -21,11 +21,14 @@
 //! 2. [`zonefile`] reads a file of them, and reports what is wrong with it.
 //! 3. [`zone`] holds a checked zone, encoded for the wire; a [`Catalog`] holds many.
 //! 4. A [`Responder`] turns a query into a response, with the answers of any [`Source`].
-//! 5. `server` puts that on sockets, and `client` asks other servers. Only they do network I/O.
+//! 5. `server` puts that on sockets, `client` asks other servers, and `proxy` forwards to them.
+//!    Only these do network I/O.
 
 mod answer;
 #[cfg(feature = "net")]
 pub mod client;
+#[cfg(feature = "net")]
+pub mod proxy;
 #[cfg(feature = "net")]
 pub mod server;
 pub mod text;

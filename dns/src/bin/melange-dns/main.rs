@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod metrics;
+mod proxy;
 mod query;
 mod serve;
 mod system;
@@ -28,6 +29,7 @@ enum Command {
     Serve(config::Arguments),
     Check(check::Arguments),
     Query(query::Arguments),
+    Proxy(proxy::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
+        Command::Proxy(arguments) => proxy::run(arguments),
     };
     result.unwrap_or_else(|error| {
         if error

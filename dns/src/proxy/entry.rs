@@ -1,0 +1,161 @@
+//! An upstream's answer in the form that is kept: one run of bytes, from which a response is a copy.
+
+use std::time::Duration;
+
+use mpl_runtime::{Build, Packet, mpl};
+
+use super::request::Key;
+use crate::wire::{
+    Compression, Dns, DnsBuilder, MessageWriter, Rcode, Record, RecordBuilder, RecordData, Section,
+    Type,
+};
+
+/// The longest TTL that is passed on.
+const MAX_TTL: u32 = 86_400;
+/// The longest TTL of a negative answer (RFC 2308 section 5).
+const MAX_NEGATIVE_TTL: u32 = 3600;
+/// The seconds for which a question that no upstream answered is not asked again (RFC 9520 section 3.2).
+const FAILURE_TTL: u32 = 5;
+
+mpl! {
+    pub(super) packet Entry order(little) {
+        key: byte[prefix(uint16)];
+        /// When it was received, in milliseconds.
+        received: uint64;
+        /// The seconds for which it may be used again. No TTL in it is less.
+        lifetime: uint32;
+        rcode: bit[4] as Rcode;
+        authentic: bit[1];
+        reserved: bit[3] value(0);
+        answers: uint16;
+        authorities: uint16;
+        additionals: uint16;
+        /// The size of the answer and authority sections.
+        required: uint16;
+        /// Where in `records` each `Tail` starts.
+        tails: array(prefix(uint16)) of uint16;
+        /// What follows the question, without EDNS. Its pointers hold in any letter case.
+        records: byte[prefix(uint16)];
+    }
+
+    /// The last fixed fields of a record.
+    packet Tail {
+        ttl: uint32;
+        length: uint16;
+    }
+}
+
+/// The entry for `reply`, unless that is too large for any message.
+pub(super) fn of_reply(key: Key<'_>, reply: &Dns<'_>, now: Duration) -> Option<Vec<u8>> {
+    let answered = reply.rcode() == Rcode::NO_ERROR
+        && reply.answers().any(|it| it.rtype() == key.rtype() || key.rtype() == Type::ANY);
+    // Only an SOA says how long a negative answer holds (RFC 2308 section 5).
+    let denied = matches!(reply.rcode(), Rcode::NO_ERROR | Rcode::NX_DOMAIN)
+        && reply.authorities().any(|it| it.rtype() == Type::SOA);
+    let authority_ttl = if answered {
+        MAX_TTL
+    } else {
+        reply.authorities().filter_map(negative_ttl).fold(MAX_NEGATIVE_TTL, u32::min)
+    };
+    let mut buffer = vec![0; u16::MAX.into()];
+    let bytes = rewrite(key, reply, authority_ttl, &mut buffer)?;
+    let message = Dns::parse(bytes).ok()?;
+
+    let required = || message.answers().chain(message.authorities());
+    let mut lifetime = if answered || denied { MAX_TTL } else { 0 };
+    let (mut tails, mut size) = (Vec::new(), 0_usize);
+    for record in required().chain(message.additionals()) {
+        lifetime = lifetime.min(record.ttl());
+        size = size.checked_add(record.as_bytes().len())?;
+        let tail = <Tail<'_> as Packet>::SHAPE.min_size.checked_add(record.length().into())?;
+        tails.push(u16::try_from(size.checked_sub(tail)?).ok()?);
+    }
+    let entry = EntryBuilder {
+        key: &key.as_bytes(),
+        received: millis(now),
+        lifetime,
+        rcode: reply.rcode(),
+        authentic: reply.authentic_data(),
+        answers: message.answer_count(),
+        authorities: message.authority_count(),
+        additionals: message.additional_count(),
+        required: required().map(|it| it.as_bytes().len()).sum::<usize>().try_into().ok()?,
+        tails: &tails,
+        records: &bytes.get(bytes.len().checked_sub(size)?..)?,
+        ..Default::default()
+    };
+    entry.to_bytes().ok()
+}
+
+/// Writes the question of `key` and the records of `reply` with their TTLs capped, but for those
+/// that belong to one hop.
+fn rewrite<'b>(
+    key: Key<'_>,
+    reply: &Dns<'_>,
+    authority_ttl: u32,
+    buffer: &'b mut [u8],
+) -> Option<&'b [u8]> {
+    let (question, mut names) = (key.question()?, Compression::default());
+    let mut writer = MessageWriter::new(buffer, &mut names).ok()?;
+    writer.push(Section::Question, &question).ok()?;
+    for (section, records, max_ttl) in [
+        (Section::Answer, reply.answers(), MAX_TTL),
+        (Section::Authority, reply.authorities(), authority_ttl),
+        (Section::Additional, reply.additionals(), MAX_TTL),
+    ] {
+        for record in records.filter(|it| !matches!(it.rtype(), Type::OPT | Type::TSIG)) {
+            // As a pointer to the question, an owner takes each client's letter case.
+            let name = if record.name() == question.name { question.name } else { record.name() };
+            let ttl = record.ttl().min(max_ttl);
+            writer.push(section, &RecordBuilder { name, ttl, ..record.to_builder() }).ok()?;
+        }
+    }
+    let size = writer.finish(DnsBuilder::default()).ok()?.len();
+    buffer.get(..size)
+}
+
+/// The entry for a question that no upstream answered.
+pub(super) fn of_failure(key: Key<'_>, now: Duration) -> Vec<u8> {
+    let entry = EntryBuilder {
+        key: &key.as_bytes(),
+        received: millis(now),
+        lifetime: FAILURE_TTL,
+        rcode: Rcode::SERV_FAIL,
+        ..Default::default()
+    };
+    entry.to_bytes().unwrap_or_default()
+}
+
+impl Entry<'_> {
+    /// Its age in whole seconds, unless it has expired.
+    #[inline]
+    pub(super) fn age(&self, now: Duration) -> Option<u32> {
+        let age = millis(now).saturating_sub(self.received()) / 1000;
+        u32::try_from(age).ok().filter(|age| *age < self.lifetime())
+    }
+
+    /// Takes `age` from the TTLs in a copy of its records, or of the first of them.
+    #[inline]
+    pub(super) fn count_down(&self, records: &mut [u8], age: u32) {
+        for at in self.tails() {
+            let Some(tail) = records.get_mut(at.into()..) else { return };
+            if let Ok(ttl) = Tail::parse(tail).map(|tail| tail.ttl())
+                && let Ok(mut tail) = TailEditor::parse(tail)
+            {
+                tail.set_ttl(ttl.saturating_sub(age));
+            }
+        }
+    }
+}
+
+fn negative_ttl(record: Record<'_>) -> Option<u32> {
+    match record.data() {
+        RecordData::Soa { minimum, .. } => Some(minimum.min(record.ttl())),
+        _ => None,
+    }
+}
+
+#[inline]
+fn millis(time: Duration) -> u64 {
+    time.as_secs().saturating_mul(1000).saturating_add(time.subsec_millis().into())
+}
