@@ -23,10 +23,12 @@
 //! 4. A [`Responder`] turns a query into a response, with the answers of any [`Source`].
 //! 5. `server` puts that on sockets, `client` asks other servers, and `proxy` forwards to them.
 //!    Only these do network I/O.
+//! 6. [`mdns`] publishes and finds services on the local link, with sockets of its own.
 
 mod answer;
 #[cfg(feature = "net")]
 pub mod client;
+pub mod mdns;
 #[cfg(feature = "net")]
 pub mod proxy;
 #[cfg(feature = "net")]

@@ -2,6 +2,7 @@
 
 mod check;
 mod config;
+mod mdns;
 mod metrics;
 mod proxy;
 mod query;
@@ -30,6 +31,7 @@ enum Command {
     Check(check::Arguments),
     Query(query::Arguments),
     Proxy(proxy::Arguments),
+    Mdns(mdns::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&arguments),
         Command::Query(arguments) => query::run(&arguments),
         Command::Proxy(arguments) => proxy::run(arguments),
+        Command::Mdns(arguments) => mdns::run(arguments),
     };
     result.unwrap_or_else(|error| {
         if error
