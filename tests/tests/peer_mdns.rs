@@ -205,6 +205,17 @@ fn a_new_address_is_published_and_dig_gets_it() {
 }
 
 #[test]
+fn a_publisher_waits_for_its_link_to_come_up() {
+    with_avahi(IPV4, || {
+        run("ip link set near down");
+        let publisher = Running::start(&mut ours(&["publish", "--host=attic", "-inear"]));
+        publisher.wait_for("waiting for an interface");
+        run("ip link set near up");
+        publisher.wait_for("attic.local\n");
+    });
+}
+
+#[test]
 fn an_absent_name_or_interface_fails_and_an_empty_browse_does_not() {
     with_avahi(IPV4, || {
         for (flag, error) in

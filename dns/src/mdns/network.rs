@@ -36,19 +36,15 @@ pub struct Network {
 
 impl Network {
     /// Joins the groups on the interfaces `names`, or with none on all that have multicast.
+    /// One that is not up yet is joined once it is.
     pub fn open(names: Vec<String>) -> io::Result<Self> {
+        if let Some(name) = names.iter().find(|name| if_nametoindex(name.as_str()).is_err()) {
+            let message = format!("there is no interface named {name}");
+            return Err(io::Error::new(io::ErrorKind::NotFound, message));
+        }
         let interfaces = scan(&names)?;
-        let unusable = |what: String| {
-            io::Error::new(
-                io::ErrorKind::NotFound,
-                format!("{what} is up with multicast and an address"),
-            )
-        };
-        if let Some(name) = names.iter().find(|name| interfaces.iter().all(|it| it.name != **name))
-        {
-            return Err(unusable(format!("no interface named {name}")));
-        } else if interfaces.is_empty() {
-            return Err(unusable("no interface".into()));
+        if interfaces.is_empty() {
+            tracing::warn!("waiting for an interface that is up, with multicast and an address");
         }
         let sockets = interfaces.iter().flat_map(sockets).collect::<io::Result<_>>()?;
         Ok(Self { names, interfaces, sockets, start: Instant::now(), scanned: None })
