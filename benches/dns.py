@@ -2,12 +2,14 @@
 """melange-dns beside NSD, Knot and BIND, each on one core, with the load on another.
 
 Usage: benches/dns.py [--rounds N] [--seconds S] [JOB...]; the jobs are listed in JOBS.
-Needs root, for a network namespace of its own; nsd, knotd, named, dnsperf and cc; and ../shared.
+Needs root, for a network namespace of its own; nsd, knotd, named, unbound, dnsperf and cc; and ../shared.
 """
 
 import argparse
 import contextlib
 import os
+import random
+import shutil
 import signal
 import socket
 import statistics
@@ -37,6 +39,9 @@ def command(server: str, folder: Path) -> list:
         "nsd": ["nsd", "-d", "-c", folder / "nsd.conf"],
         "knot": ["knotd", "-c", folder / "knot.conf"],
         "bind": ["named", "-f", "-n", "1", "-c", folder / "named.conf"],
+        "proxy": [ROOT / "target/release/melange-dns", "proxy", "--listen", f"127.0.0.1:{PORT}",
+                  "--threads", "1", "--upstream", f"127.0.0.1:{PORT + 1}"],
+        "unbound": ["unbound", "-d", "-c", folder / "unbound.conf"],
         "reflector": [folder.parent / "dns_load", str(PORT), "--reflect", "3600"],
     }[server]
 
@@ -93,19 +98,22 @@ def in_turn(job: str, unit: str, servers: list, measure, shown: int = 0) -> dict
     return rounds[-1]
 
 
-def rate(job: str, folder: Path, servers: list) -> dict:
+def rate(job: str, folder: Path, servers: list, ours: str = "melange", source: str = "dns_load") -> dict:
     shares = set()
 
     def measure(server: str) -> list:
         with running(server, folder):
-            load = ["taskset", "-c", "1", folder.parent / "dns_load", str(PORT), folder / "queries.txt"]
+            load = ["taskset", "-c", "1", folder.parent / source, str(PORT), folder / "queries.txt"]
+            if ours == "proxy":
+                subprocess.run(["dnsperf", "-e", "-n", "1", "-s", "127.0.0.1", "-p", str(PORT), "-d", load[-1]],
+                               stdout=subprocess.DEVNULL, check=True)
             for seconds in [1, ARGUMENTS.seconds]:
                 figures = subprocess.check_output([*load, str(seconds)], text=True).split()
         if server != "reflector":
             shares.add(float(figures[2]))
         return [float(figures[0])]
 
-    rates = in_turn(job, "q/s", ["melange", *servers], measure)
+    rates = in_turn(job, "q/s", [ours, *servers], measure)
     assert max(shares) - min(shares) < 0.01, f"the shares of NXDOMAIN differ: {shares}"
     return rates
 
@@ -134,6 +142,46 @@ def load(job: str, folder: Path, servers: list) -> None:
     in_turn(job, "s MB", ["melange", *servers], measure, 2)
 
 
+def signed(work: Path) -> None:
+    """The root zone, asked with the DO bit: half for names under its domains, half for none."""
+    folder = work / "signed"
+    if not folder.exists():
+        workload(work, "signed", "--zones", 1, "--records", 10, "--queries", 1)
+        (folder / "zones/site0.example.zone").unlink()
+        zone = shutil.copy(TOOLS.parent / "data/zones/root/root-2017082100-signed.zone", folder / "zones/root.zone")
+        for config in folder.glob("*.conf"):
+            config.write_text(config.read_text().replace("site0.example.zone", "root.zone")
+                              .replace("domain: site0.example", "domain: .\n    file: root.zone").replace("site0.example", '"."'))
+        domains = sorted({line.split()[0] for line in open(zone) if line.split()[3:4] == ["NS"]} - {"."})
+        rng = random.Random(1)
+        rng.shuffle(domains)
+        word = lambda: "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(7, 15)))
+        tops = rng.choices(domains, [1 / rank**0.91 for rank in range(1, len(domains) + 1)], k=200_000)
+        (folder / "queries.txt").write_text("".join(f"{word()}.{top if rng.random() < 0.5 else ''} A\n" for top in tops))
+    # The load source, but for that bit of its OPT record.
+    source, plain = (TOOLS / "dns_load.c").read_text(), r"\x04\xd0\0\0\0\0"
+    assert source.count(plain) == 1
+    subprocess.run(["cc", "-O2", "-o", work / "dns_load_do", "-x", "c", "-"], check=True, text=True,
+                   input=source.replace(plain, r"\x04\xd0\0\0\x80\0"))
+    rate("signed", folder, PEERS[:2], source="dns_load_do")
+
+
+def proxy(work: Path) -> None:
+    """Each query is asked once before the measurement, and each cache has room for all."""
+    folder = workload(work, "small")
+    (folder / "unbound.conf").write_text(
+        f'server:\n interface: 127.0.0.1@{PORT}\n num-threads: 1\n username: ""\n chroot: ""\n pidfile: ""\n'
+        ' use-syslog: no\n module-config: "iterator"\n msg-cache-size: 128m\n rrset-cache-size: 256m\n'
+        f' do-not-query-localhost: no\nforward-zone:\n name: "."\n forward-addr: 127.0.0.1@{PORT + 1}\n')
+    upstream = subprocess.Popen([str(word).replace(f":{PORT}", f":{PORT + 1}") for word in command("melange", folder)],
+                                stderr=subprocess.DEVNULL)
+    try:
+        time.sleep(1)
+        rate("proxy", folder, ["unbound"], ours="proxy")
+    finally:
+        upstream.kill()
+
+
 def million(work: Path) -> Path:
     return workload(work, "million", "--zones", 1, "--records", 10**6)
 
@@ -142,6 +190,8 @@ JOBS = {
     "small": lambda work: rate("small", workload(work, "small"), ["reflector", *PEERS]),
     "million": lambda work: rate("million", million(work), PEERS[:2]),
     "missing": lambda work: rate("missing", workload(work, "missing", "--missing", 1), PEERS[:2]),
+    "signed": signed,
+    "proxy": proxy,
     "latency": latency,
     "load": lambda work: load("load", million(work), PEERS),
     "ten": lambda work: load("ten", workload(work, "ten", "--zones", 1, "--records", 10**7, "--queries", 1), []),

@@ -82,6 +82,11 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    /// Sets how long to wait for each response.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
     /// The next response.
     pub fn receive(&mut self) -> io::Result<Vec<u8>> {
         let (start, mut frame, mut chunk) = (Instant::now(), Vec::new(), [0; 16 << 10]);
@@ -139,7 +144,11 @@ pub fn answers(response: &[u8], query: &[u8]) -> bool {
 
 /// An identifier that no one can guess.
 pub fn random_id() -> io::Result<u16> {
+    random().map(u16::from_ne_bytes)
+}
+
+pub(crate) fn random<const N: usize>() -> io::Result<[u8; N]> {
     let bytes = ring::rand::generate(&ring::rand::SystemRandom::new())
         .map_err(|_| io::Error::other("no randomness"))?;
-    Ok(u16::from_ne_bytes(bytes.expose()))
+    Ok(bytes.expose())
 }

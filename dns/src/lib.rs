@@ -21,22 +21,32 @@
 //! 2. [`zonefile`] reads a file of them, and reports what is wrong with it.
 //! 3. [`zone`] holds a checked zone, encoded for the wire; a [`Catalog`] holds many.
 //! 4. A [`Responder`] turns a query into a response, with the answers of any [`Source`].
-//! 5. `server` puts that on sockets, `client` asks other servers, and `proxy` forwards to them.
-//!    Only these do network I/O.
-//! 6. [`mdns`] publishes and finds services on the local link, with sockets of its own.
+//! 5. [`update`], [`sign`] and [`transfer`] make a zone's next version; [`tsig`] signs messages.
+//! 6. `server` puts a source on sockets, `fleet` keeps its zones current with other servers and the
+//!    disk, `client` asks other servers, and `proxy` forwards to them. Only these do I/O.
+//! 7. [`mdns`] publishes and finds services on the local link, with sockets of its own.
 
 mod answer;
 #[cfg(feature = "net")]
 pub mod client;
+#[cfg(feature = "net")]
+pub mod fleet;
 pub mod mdns;
 #[cfg(feature = "net")]
 pub mod proxy;
 #[cfg(feature = "net")]
 pub mod server;
+pub mod sign;
 pub mod text;
+pub mod transfer;
+pub mod tsig;
+pub mod update;
 pub mod zone;
 pub mod zonefile;
 
-pub use answer::{Catalog, Client, Handled, Query, Responder, Response, Source, Transport};
+pub use answer::{
+    Catalog, Client, CookieSecret, Handled, Query, RateLimit, Responder, Response, Source,
+    Transport,
+};
 /// The specs of messages and records.
 pub use melange_protocols::dns as wire;

@@ -1,19 +1,21 @@
 //! Proofs that a name or a type does not exist (RFC 4035 section 3.1.3, RFC 5155 section 7.2).
 
+use arrayvec::ArrayVec;
 use data_encoding::BASE32HEX_NOPAD;
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 
 use super::Response;
+use super::lookup::MAX_ALIASES;
 use crate::wire::{Name, NameBuf, RecordData, Section, Type};
 use crate::zone::key::{self, Key};
-use crate::zone::{Node, Zone};
+use crate::zone::{MAX_ITERATIONS, Node, Zone};
 
 pub(super) struct Denial<'z> {
     zone: &'z Zone,
     /// The salt and the extra iterations, if the zone uses NSEC3.
     hashing: Option<(&'z [u8], u16)>,
-    /// The last proofs added, so that none is added twice.
-    added: [Option<&'z [u8]>; 4],
+    /// The keys of the proofs added, so that none is added twice.
+    added: ArrayVec<&'z [u8], { MAX_ALIASES + 3 }>,
 }
 
 impl<'z> Denial<'z> {
@@ -21,12 +23,15 @@ impl<'z> Denial<'z> {
     pub(super) fn of(zone: &'z Zone) -> Option<Self> {
         let apex = zone.node(&[]).filter(|apex| !apex.signatures(Type::SOA).is_empty())?;
         let hashing = apex.set(Type::NSEC3PARAM).find_map(|record| match record.fields() {
-            RecordData::Nsec3param { algorithm: 1, flags: 0, iterations, salt } => {
-                Some((salt, iterations))
-            }
+            RecordData::Nsec3param {
+                algorithm: 1,
+                flags: 0,
+                iterations: iterations @ ..=MAX_ITERATIONS,
+                salt,
+            } => Some((salt, iterations)),
             _ => None,
         });
-        Some(Self { zone, hashing, added: [None; 4] })
+        Some(Self { zone, hashing, added: ArrayVec::new() })
     }
 
     /// `name` does not exist, and neither does a wildcard below the name of `encloser`.
@@ -155,11 +160,9 @@ impl<'z> Denial<'z> {
     }
 
     fn add(&mut self, node: &Node<'z>, rtype: Type, response: &mut Response<'_>) {
-        if self.added.contains(&Some(node.key())) {
+        if self.added.contains(&node.key()) || self.added.try_push(node.key()).is_err() {
             return;
         }
-        self.added.rotate_right(1);
-        self.added[0] = Some(node.key());
         let owner = node.name(self.zone.origin());
         for set in [node.set(rtype), node.signatures(rtype)] {
             response.add_set(Section::Authority, owner.as_name(), set, u32::MAX);

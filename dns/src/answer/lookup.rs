@@ -8,7 +8,7 @@ use crate::zone::key::{self, Key};
 use crate::zone::{Found, Node, Records, Stored, Zone};
 
 /// A longer chain of aliases is left for the resolver to go on with.
-const MAX_ALIASES: usize = 16;
+pub(super) const MAX_ALIASES: usize = 16;
 
 pub(super) fn answer(
     catalog: &Catalog,
@@ -148,6 +148,8 @@ impl<'a> Lookup<'a, '_> {
             self.response.rcode = Rcode::YX_DOMAIN;
             return self.end_answer(step);
         }
+        // Its first labels are in the letter case of this query.
+        self.response.repeatable = false;
         let data = RecordDataBuilder::Cname(renamed.as_name());
         self.response
             .add(Answer, &RecordBuilder { name: step.name, ttl, data, ..Default::default() });

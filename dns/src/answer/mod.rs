@@ -1,15 +1,20 @@
 //! From a query to its response, with no I/O, no lock and no allocation.
 
 mod catalog;
+mod cookie;
 mod denial;
+mod limit;
 mod lookup;
 mod memo;
+pub(crate) mod request;
 mod responder;
 mod response;
 
 use std::net::SocketAddr;
 
 pub use catalog::Catalog;
+pub use cookie::CookieSecret;
+pub use limit::RateLimit;
 pub use responder::Responder;
 pub use response::Response;
 

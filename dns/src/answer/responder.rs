@@ -1,18 +1,23 @@
 //! What every response needs, whatever answers it: the checks of the query, EDNS and the size.
 
+use std::sync::Arc;
+
 use arrayvec::ArrayVec;
 
+use super::limit::Verdict;
 use super::memo::Memo;
-use super::{BATCH, Client, Handled, Query, Response, Source, Transport};
+use super::request::Request;
+use super::{BATCH, Client, CookieSecret, Handled, Query, RateLimit, Response, Source, Transport};
 use crate::wire::{
-    Class, Compression, Dns, DnsBuilder, DnsHeader, Edns, EdnsBuilder, MessageWriter, Name, Opcode,
-    Question, Rcode, Section, Type,
+    Class, Compression, DnsBuilder, DnsHeader, EdnsBuilder, EdnsOptionBodyBuilder, MessageWriter,
+    Name, Opcode, Rcode, Section, Type,
 };
 
 /// What a client without EDNS takes, and the least that any may ask for.
 const PLAIN_SIZE: u16 = 512;
 /// The size of an OPT record without options.
 const OPT_SIZE: usize = 11;
+const COOKIE_SIZE: usize = 28;
 /// The high bits of the response code BADVERS.
 const BAD_VERSION: u8 = 1;
 
@@ -22,13 +27,13 @@ pub struct Responder {
     udp_size: u16,
     names: Compression,
     memo: Option<Memo>,
-}
-
-/// What could be read of a message.
-#[derive(Default)]
-struct Request<'q> {
-    question: Option<Question<'q>>,
-    edns: Option<Edns<'q>>,
+    secret: Option<CookieSecret>,
+    rate_limit: Option<Arc<RateLimit>>,
+    now: u32,
+    /// Whether transfers, notices, updates and signed queries are left to the caller.
+    defers: bool,
+    /// The room to leave for a signature.
+    spare: usize,
 }
 
 impl Default for Responder {
@@ -43,7 +48,16 @@ impl Responder {
 
     /// A responder whose datagrams have at most `udp_size` bytes, or 512 if that is more.
     pub fn new(udp_size: u16) -> Self {
-        Self { udp_size: udp_size.max(PLAIN_SIZE), names: Compression::default(), memo: None }
+        Self {
+            udp_size: udp_size.max(PLAIN_SIZE),
+            names: Compression::default(),
+            memo: None,
+            secret: None,
+            rate_limit: None,
+            now: 0,
+            defers: false,
+            spare: 0,
+        }
     }
 
     /// Lets it repeat its answers to datagrams, where the source allows that, from 9 MiB of memory.
@@ -51,6 +65,35 @@ impl Responder {
     #[must_use]
     pub fn memoising(self) -> Self {
         Self { memo: Some(Memo::new()), ..self }
+    }
+
+    /// Lets it give cookies (RFC 7873). A client that returns one is not rate limited.
+    #[must_use]
+    pub fn with_cookies(self, secret: CookieSecret) -> Self {
+        Self { secret: Some(secret), ..self }
+    }
+
+    /// Limits the datagrams to clients that are not on loopback. Its copies share the counts.
+    #[must_use]
+    pub fn with_rate_limit(self, limit: RateLimit) -> Self {
+        Self { rate_limit: Some(limit.into()), ..self }
+    }
+
+    /// Tells it the time, which cookies and the rate limit need: seconds since 1970, modulo 2^32.
+    #[inline]
+    pub fn set_time(&mut self, now: u32) {
+        self.now = now;
+    }
+
+    #[cfg(feature = "net")]
+    pub(crate) fn deferring(self) -> Self {
+        Self { defers: true, ..self }
+    }
+
+    /// For a query that was signed, and so is from no forged address.
+    #[cfg(feature = "net")]
+    pub(crate) fn reserving(self, spare: usize) -> Self {
+        Self { spare, rate_limit: None, ..self }
     }
 
     /// Fetches from memory what `messages` will need. The processor waits for many addresses no
@@ -69,21 +112,8 @@ impl Responder {
         source.prepare(&names);
     }
 
-    /// As [`respond`](Self::respond).
-    #[inline]
-    pub fn handle(
-        &mut self,
-        source: &impl Source,
-        message: &[u8],
-        client: Client,
-        buffer: &mut [u8],
-    ) -> Handled {
-        self.respond(source, message, client, buffer)
-            .map_or(Handled::Ignore, |response| Handled::Respond(response.len()))
-    }
-
     /// Writes the response to `message` in `buffer`, which should have 512 bytes or more. There is
-    /// none for a response, or for less than a header.
+    /// none for a response, for less than a header, or for some of those over a rate limit.
     #[inline]
     pub fn respond<'b>(
         &mut self,
@@ -92,50 +122,118 @@ impl Responder {
         client: Client,
         buffer: &'b mut [u8],
     ) -> Option<&'b mut [u8]> {
-        let header = DnsHeader::parse(message).ok().filter(|header| !header.response())?;
-        let mut request = Request::default();
-        let valid = request.read(message);
+        let Handled::Respond(size) = self.handle(source, message, client, buffer) else {
+            return None;
+        };
+        buffer.get_mut(..size)
+    }
+
+    /// As [`respond`](Self::respond), for a server's worker.
+    #[inline]
+    pub fn handle(
+        &mut self,
+        source: &impl Source,
+        message: &[u8],
+        client: Client,
+        buffer: &mut [u8],
+    ) -> Handled {
+        let Some(header) = DnsHeader::parse(message).ok().filter(|header| !header.response())
+        else {
+            return Handled::Ignore;
+        };
+        let request = Request::read(message);
+        let is_transfer = header.opcode() == Opcode::QUERY
+            && request.question.is_some_and(|it| it.rtype().is_transfer());
+        let is_control = is_transfer
+            || matches!(header.opcode(), Opcode::NOTIFY | Opcode::UPDATE)
+            || (request.signed && header.opcode() == Opcode::QUERY);
+        if self.defers
+            && is_control
+            && request.valid
+            && request.edns.is_none_or(|edns| edns.version() == 0)
+        {
+            return if request.signed
+                || judge(self.rate_limit.as_deref(), client, || None, self.now) == Verdict::Send
+            {
+                Handled::Defer
+            } else {
+                Handled::Ignore
+            };
+        }
+        self.write(source, &header, &request, client, buffer)
+            .map_or(Handled::Ignore, Handled::Respond)
+    }
+
+    #[inline]
+    fn write(
+        &mut self,
+        source: &impl Source,
+        header: &DnsHeader<'_>,
+        request: &Request<'_>,
+        client: Client,
+        buffer: &mut [u8],
+    ) -> Option<usize> {
         let limit = match (client.transport, request.edns) {
             (Transport::Tcp, _) => u16::MAX,
             (Transport::Udp, Some(edns)) => edns.udp_size().clamp(PLAIN_SIZE, self.udp_size),
             (Transport::Udp, None) => PLAIN_SIZE,
         };
-        let limit = buffer.len().min(limit.into());
+        let (limit, address) =
+            (buffer.len().min(limit.into()).saturating_sub(self.spare), client.address.ip());
+        let cookies = self.secret.as_ref().zip(request.cookie);
+        let proven = cookies
+            .is_some_and(|(secret, (own, server))| secret.accepts(own, server, address, self.now));
+        let cookie = cookies
+            .and_then(|(secret, (own, _))| Some((own, secret.make(own, address, self.now)?)));
+        let room = limit.saturating_sub(
+            request
+                .edns
+                .map_or(0, |_| if cookie.is_some() { OPT_SIZE + COOKIE_SIZE } else { OPT_SIZE }),
+        );
+
         let mut writer = MessageWriter::new(buffer, &mut self.names).ok()?;
-        let room = limit.saturating_sub(request.edns.map_or(0, |_| OPT_SIZE));
-        writer.set_limit(room);
-        let memo = self
-            .memo
-            .as_mut()
-            .zip(room.try_into().ok())
-            .filter(|_| client.transport == Transport::Udp);
         request
             .question
             .map(|question| writer.push(Section::Question, &question))
             .transpose()
             .ok()?;
-
+        writer.set_limit(room);
         let mut response = Response::new(writer);
         let newer = request.edns.is_some_and(|edns| edns.version() > 0);
         let dnssec_ok = request.edns.is_some_and(|edns| edns.dnssec_ok());
-        match request.question.filter(|_| valid.is_some()) {
+        match (refusal(request, header, client), request.question) {
             _ if newer => {}
-            _ if header.opcode() != Opcode::QUERY => response.rcode = Rcode::NOT_IMP,
-            None => response.rcode = Rcode::FORM_ERR,
-            Some(question) => match refusal(&question, &header, client) {
-                Some(rcode) => response.rcode = rcode,
-                None => response.fill(
+            (Some(rcode), _) => response.rcode = rcode,
+            (None, None) => {}
+            (None, Some(question)) => {
+                let memo = self
+                    .memo
+                    .as_mut()
+                    .zip(room.try_into().ok())
+                    .filter(|_| client.transport == Transport::Udp);
+                response.fill(
                     source,
                     &Query { name: question.name(), rtype: question.rtype(), dnssec_ok, client },
                     memo,
-                ),
-            },
+                );
+            }
+        }
+        let answered =
+            || request.question.filter(|_| response.has_answer()).map(|it| (it.name(), it.rtype()));
+        match judge(self.rate_limit.as_deref().filter(|_| !proven), client, answered, self.now) {
+            Verdict::Send => {}
+            Verdict::Slip => response.truncate(),
+            Verdict::Drop => return None,
         }
 
         let Response { rcode, authoritative, truncated, mut writer, .. } = response;
         if request.edns.is_some() {
-            let extended_rcode = if newer { BAD_VERSION } else { 0 };
-            writer.set_limit(limit);
+            let cookie = cookie
+                .as_ref()
+                .map(|(client, server)| EdnsOptionBodyBuilder::Cookie { client: *client, server });
+            let (options, extended_rcode) =
+                (&cookie.as_slice(), if newer { BAD_VERSION } else { 0 });
+            writer.set_limit(usize::MAX);
             writer
                 .push(
                     Section::Additional,
@@ -143,6 +241,7 @@ impl Responder {
                         udp_size: self.udp_size,
                         extended_rcode,
                         dnssec_ok,
+                        options,
                         ..Default::default()
                     },
                 )
@@ -159,36 +258,39 @@ impl Responder {
             rcode,
             ..Default::default()
         };
-        let size = writer.finish(flags).ok()?.len();
-        buffer.get_mut(..size)
+        Some(writer.finish(flags).ok()?.len())
     }
 }
 
-impl<'q> Request<'q> {
-    /// `None` if the message is malformed.
-    #[inline]
-    fn read(&mut self, message: &'q [u8]) -> Option<()> {
-        let message = Dns::parse_exact(message).ok()?;
-        self.question = message.questions().next().filter(|_| message.question_count() == 1);
-        for record in message.additionals() {
-            // RFC 6891 section 6.1.1 allows one OPT record, which the root owns.
-            if let Some(edns) = record.edns()
-                && self.edns.replace(edns.ok()?).is_some()
-            {
-                return None;
-            }
-        }
-        // The options of another version may have another form.
-        self.edns
-            .filter(|edns| edns.version() == 0)
-            .map_or(Some(()), |edns| edns.options().all(|option| option.is_ok()).then_some(()))
-    }
-}
-
-/// Why no source is asked about `question`, if none is.
 #[inline]
-fn refusal(question: &Question<'_>, header: &DnsHeader<'_>, client: Client) -> Option<Rcode> {
+fn judge<'n>(
+    limit: Option<&RateLimit>,
+    client: Client,
+    answered: impl FnOnce() -> Option<(Name<'n>, Type)>,
+    now: u32,
+) -> Verdict {
+    let limit =
+        limit.filter(|_| client.transport == Transport::Udp && !client.address.ip().is_loopback());
+    limit.map_or(Verdict::Send, |limit| limit.judge(client.address.ip(), answered(), now))
+}
+
+/// Why no source is asked, if something is wrong.
+#[inline]
+fn refusal(request: &Request<'_>, header: &DnsHeader<'_>, client: Client) -> Option<Rcode> {
+    let question = match request.question {
+        _ if header.opcode() != Opcode::QUERY => {
+            let is_known = matches!(header.opcode(), Opcode::NOTIFY | Opcode::UPDATE);
+            return Some(if is_known && !request.valid { Rcode::FORM_ERR } else { Rcode::NOT_IMP });
+        }
+        Some(question) if request.valid => question,
+        // It asks only for a cookie (RFC 7873 section 5.4).
+        None if request.valid && request.cookie.is_some() && header.question_count() == 0 => {
+            return None;
+        }
+        _ => return Some(Rcode::FORM_ERR),
+    };
     match (question.rtype(), question.class()) {
+        _ if request.signed => Some(Rcode::NOT_AUTH),
         (Type::AXFR, _) if client.transport == Transport::Udp => Some(Rcode::NOT_IMP),
         (Type::AXFR | Type::IXFR, _) => Some(Rcode::REFUSED),
         _ if header.answer_count() > 0 || header.authority_count() > 0 => Some(Rcode::FORM_ERR),

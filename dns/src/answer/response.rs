@@ -15,6 +15,8 @@ pub struct Response<'w> {
     /// Whether the answer is from the zone's own server, at first false.
     pub authoritative: bool,
     pub(super) truncated: bool,
+    /// Whether it may be given to the same question again.
+    pub(super) repeatable: bool,
     pub(super) writer: MessageWriter<'w>,
     /// The end of the question.
     empty: Mark,
@@ -27,6 +29,7 @@ impl<'w> Response<'w> {
             rcode: Rcode::NO_ERROR,
             authoritative: false,
             truncated: false,
+            repeatable: true,
             empty: writer.mark(),
             writer,
         }
@@ -82,7 +85,7 @@ impl<'w> Response<'w> {
             return self.required(|writer| writer.repeat(counts, known.records()));
         }
         source.answer(query, self);
-        let Self { rcode, authoritative, truncated, .. } = *self;
+        let Self { rcode, authoritative, truncated, repeatable: true, .. } = *self else { return };
         let ([_, answers, authorities, additionals], records) = self.writer.since(self.empty);
         memo.note(&AnswerBuilder {
             rcode,
@@ -94,6 +97,17 @@ impl<'w> Response<'w> {
             records: &records,
             ..Default::default()
         });
+    }
+
+    /// Whether it has a record in its answer section.
+    pub(super) fn has_answer(&mut self) -> bool {
+        matches!(self.writer.since(self.empty), ([_, 1..=u16::MAX, ..], _))
+    }
+
+    /// Empties it, and sends the client to TCP.
+    pub(super) fn truncate(&mut self) {
+        self.writer.rollback(self.empty);
+        self.truncated = true;
     }
 
     #[inline]

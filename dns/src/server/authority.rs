@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 
-use super::{Handled, Replies, Service};
+use super::{Handled, Replies, Service, now};
 use crate::{Client, Responder, Source, Transport};
 
 /// Answers from a source that can be replaced while it serves.
@@ -20,6 +20,13 @@ impl<S: Source> Authority<S> {
     /// Each worker gets a copy of `responder`.
     pub fn new(source: S, responder: Responder) -> Self {
         Self { source: ArcSwap::from_pointee(source), responder }
+    }
+
+    /// A responder for now.
+    pub(crate) fn responder(&self) -> Responder {
+        let mut responder = self.responder.clone();
+        responder.set_time(now());
+        responder
     }
 
     /// What it answers from.
@@ -50,6 +57,7 @@ impl<S: Source> Service for Authority<S> {
 
     #[inline]
     fn prepare(&self, worker: &mut Responder, messages: &[&[u8]]) {
+        worker.set_time(now());
         worker.prepare(&**self.source.load(), messages);
     }
 
@@ -61,6 +69,9 @@ impl<S: Source> Service for Authority<S> {
         client: Client,
         buffer: &mut [u8],
     ) -> Handled {
+        if client.transport == Transport::Tcp {
+            worker.set_time(now());
+        }
         worker.handle(&**self.source.load(), message, client, buffer)
     }
 

@@ -23,7 +23,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 pub use authority::Authority;
 pub use metrics::Metrics;
@@ -32,7 +32,7 @@ pub use sockets::Sockets;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 
-use crate::{Responder, Source};
+use crate::{CookieSecret, RateLimit, Responder, Source};
 
 /// How a server listens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +47,34 @@ pub struct Settings {
     pub tcp_idle: Duration,
     /// The most connections. One more ends the one that has gone longest without a query.
     pub tcp_connections: NonZero<usize>,
+    /// The rate of a [`RateLimit`], if there is to be one. By default there is.
+    pub rate_limit: Option<NonZero<u32>>,
+    /// The secret of cookies, for servers that share an address. By default, a random one.
+    pub cookie_secret: Option<CookieSecret>,
+}
+
+impl Settings {
+    /// A responder with these settings.
+    pub fn responder(&self) -> io::Result<Responder> {
+        let secret =
+            self.cookie_secret.map_or_else(|| crate::client::random().map(CookieSecret), Ok)?;
+        let responder = Responder::new(self.udp_size).with_cookies(secret);
+        Ok(self
+            .rate_limit
+            .into_iter()
+            .map(RateLimit::new)
+            .fold(responder, Responder::with_rate_limit))
+    }
+}
+
+/// The seconds since 1970.
+pub(crate) fn seconds() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+/// The same, modulo 2^32.
+pub(crate) fn now() -> u32 {
+    (seconds() & 0xffff_ffff) as u32
 }
 
 impl Default for Settings {
@@ -57,6 +85,8 @@ impl Default for Settings {
             udp_size: Responder::DEFAULT_UDP_SIZE,
             tcp_idle: Duration::from_secs(10),
             tcp_connections: const { NonZero::new(1000).unwrap() },
+            rate_limit: Some(RateLimit::DEFAULT_RATE),
+            cookie_secret: None,
         }
     }
 }
@@ -84,7 +114,7 @@ struct Shared<S> {
 impl Sockets {
     /// Starts the threads that answer from `source`.
     pub fn serve<S: Source>(self, source: S) -> io::Result<Server<Authority<S>>> {
-        let responder = Responder::new(self.settings.udp_size);
+        let responder = self.settings.responder()?;
         self.run(Arc::new(Authority::new(source, responder)))
     }
 
@@ -92,7 +122,7 @@ impl Sockets {
     pub fn run<S: Service>(self, service: Arc<S>) -> io::Result<Server<S>> {
         let Self { settings, udp, tcp } = self;
         let addresses =
-            tcp.iter().map(std::net::TcpListener::local_addr).collect::<Result<_, _>>()?;
+            tcp.iter().map(|(listener, _)| listener.local_addr()).collect::<Result<_, _>>()?;
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime
             .worker_threads(settings.threads.get())
@@ -123,7 +153,7 @@ impl Sockets {
 }
 
 impl<S> Server<S> {
-    /// The addresses that it listens on, with the port that was chosen for a port 0.
+    /// The addresses that it listens on, those for TLS last, with the port that was chosen for a port 0.
     pub fn addresses(&self) -> &[SocketAddr] {
         &self.addresses
     }
@@ -131,6 +161,11 @@ impl<S> Server<S> {
     /// What it serves.
     pub fn service(&self) -> &Arc<S> {
         &self.shared.service
+    }
+
+    /// The runtime of its connections, for small tasks beside them.
+    pub fn runtime(&self) -> &Handle {
+        &self.shared.runtime
     }
 
     /// Its counters.

@@ -2,11 +2,16 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::path::Path;
+use std::sync::Arc;
 
 use nix::sys::socket::{setsockopt, sockopt};
 use rustix::net::sockopt::{
     Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
 };
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use socket2::{Domain, Socket, Type};
 
 use super::Settings;
@@ -20,7 +25,7 @@ const RECEIVE_BUFFER: usize = 4 << 20;
 pub struct Sockets {
     pub(super) settings: Settings,
     pub(super) udp: Vec<UdpSocket>,
-    pub(super) tcp: Vec<TcpListener>,
+    pub(super) tcp: Vec<(TcpListener, Option<Arc<ServerConfig>>)>,
 }
 
 impl Sockets {
@@ -34,15 +39,49 @@ impl Sockets {
                 for _ in 0..settings.threads.get() {
                     udp.push(datagrams(listener.local_addr()?, settings.udp_size)?);
                 }
-                tcp.push(listener);
+                tcp.push((listener, None));
                 Ok(())
             };
-            bind().map_err(|error: io::Error| {
-                io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
-            })?;
+            bind().map_err(at(address))?;
         }
         Ok(Self { settings, udp, tcp })
     }
+
+    /// Also listens for DNS over TLS (RFC 7858), with a certificate chain and its key in PEM files.
+    pub fn bind_tls(
+        &mut self,
+        addresses: &[SocketAddr],
+        chain: &Path,
+        key: &Path,
+    ) -> io::Result<()> {
+        let unread = |path: &Path, error| io::Error::other(format!("{}: {error}", path.display()));
+        let certificates = CertificateDer::pem_file_iter(chain)
+            .and_then(Iterator::collect)
+            .map_err(|error| unread(chain, error))?;
+        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unread(key, error))?;
+        #[expect(
+            deprecated,
+            reason = "for its lack of post-quantum key exchange, which the manual states"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        let versions = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions();
+        let config = versions
+            .and_then(|it| it.with_no_client_auth().with_single_cert(certificates, private));
+        let mut config = config.map_err(|error| {
+            io::Error::other(format!("{} and {}: {error}", chain.display(), key.display()))
+        })?;
+        config.alpn_protocols = vec![b"dot".to_vec()];
+        let config = Arc::new(config);
+        for &address in addresses {
+            self.tcp.push((listener(address).map_err(at(address))?, Some(config.clone())));
+        }
+        Ok(())
+    }
+}
+
+fn at(address: SocketAddr) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
 }
 
 fn socket(address: SocketAddr, kind: Type) -> io::Result<Socket> {

@@ -1,4 +1,4 @@
-//! Queries on streams (RFC 7766).
+//! Queries on streams (RFC 7766), plain or in TLS.
 
 use std::collections::HashMap;
 use std::io;
@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use mpl_runtime::Build;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use super::{Handled, Service, Shared};
 use crate::wire::{DnsTcp, DnsTcpBuilder};
@@ -24,16 +25,20 @@ const BURST: usize = 16 << 10;
 /// A connection is not read while this many of its messages are deferred.
 const MAX_DEFERRED: usize = 16;
 
+type Tls = Option<Arc<rustls::ServerConfig>>;
+
 pub(super) fn start<S: Service>(
-    listeners: Vec<std::net::TcpListener>,
+    listeners: Vec<(std::net::TcpListener, Tls)>,
     shared: &Arc<Shared<S>>,
 ) -> io::Result<()> {
     let runtime = &shared.runtime;
     let _entered = runtime.enter();
     let (sender, accepted) = mpsc::channel(1);
-    for listener in listeners {
+    for (listener, tls) in listeners {
         let (listener, sender) = (TcpListener::from_std(listener)?, sender.clone());
-        runtime.spawn(async move { while sender.send(listener.accept().await).await.is_ok() {} });
+        runtime.spawn(async move {
+            while sender.send((listener.accept().await, tls.clone())).await.is_ok() {}
+        });
     }
     runtime.spawn(admit(accepted, shared.clone()));
     Ok(())
@@ -41,13 +46,13 @@ pub(super) fn start<S: Service>(
 
 /// Makes room for each new connection, so that stalled ones cannot keep others out.
 async fn admit<S: Service>(
-    mut accepted: mpsc::Receiver<io::Result<(TcpStream, SocketAddr)>>,
+    mut accepted: mpsc::Receiver<(io::Result<(TcpStream, SocketAddr)>, Tls)>,
     shared: Arc<Shared<S>>,
 ) {
     let (mut tasks, mut open, epoch) = (JoinSet::new(), HashMap::new(), Instant::now());
     loop {
         shared.metrics.connections.store(open.len(), Ordering::Relaxed);
-        let connection = tokio::select! {
+        let (connection, tls) = tokio::select! {
             biased;
             Some(ended) = tasks.join_next_with_id() => {
                 open.remove(&ended.map_or_else(|error| error.id(), |(id, _)| id));
@@ -67,7 +72,13 @@ async fn admit<S: Service>(
             Ok((stream, peer)) => {
                 let activity = Activity { epoch, micros: Arc::default() };
                 activity.note();
-                let task = tasks.spawn(converse(stream, peer, activity.clone(), shared.clone()));
+                let task = tasks.spawn(open_and_converse(
+                    stream,
+                    tls,
+                    peer,
+                    activity.clone(),
+                    shared.clone(),
+                ));
                 open.insert(task.id(), (activity, task));
             }
             Err(_) => sleep(Duration::from_millis(10)).await,
@@ -95,8 +106,27 @@ impl Activity {
     }
 }
 
+async fn open_and_converse<S: Service>(
+    stream: TcpStream,
+    tls: Tls,
+    peer: SocketAddr,
+    activity: Activity,
+    shared: Arc<Shared<S>>,
+) -> io::Result<()> {
+    let (Some(config), idle) = (tls, shared.settings.tcp_idle) else {
+        return converse(stream, peer, activity, shared).await;
+    };
+    // A plain connection does not pay for the room of this one.
+    Box::pin(async move {
+        let mut stream = timeout(idle, TlsAcceptor::from(config).accept(stream)).await??;
+        converse(&mut stream, peer, activity, shared).await?;
+        timeout(idle, stream.shutdown()).await?
+    })
+    .await
+}
+
 async fn converse<S: Service>(
-    mut stream: TcpStream,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: SocketAddr,
     activity: Activity,
     shared: Arc<Shared<S>>,
@@ -140,6 +170,7 @@ async fn converse<S: Service>(
         input.drain(..input.len().saturating_sub(rest.len()));
         if !output.is_empty() {
             timeout(idle, stream.write_all(&output)).await??;
+            timeout(idle, stream.flush()).await??;
             output.clear();
             progress = Instant::now();
             activity.note();

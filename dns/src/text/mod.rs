@@ -21,7 +21,7 @@ pub(crate) use lexer::{Entry, Lexer, Word};
 pub use mnemonic::{Mnemonic, parse_class, parse_ttl, parse_type};
 use mpl_runtime::Build;
 pub use print::{Presented, PresentedData};
-pub(crate) use read::{Fields, ROOM, read_data};
+pub(crate) use read::{Fields, ROOM, read_data, starts_fields};
 pub(crate) use words::Words;
 
 use crate::wire::{Name, OpaqueRecord};

@@ -37,12 +37,22 @@ impl Fields {
             [b'0'..=b'9' | b'-', ..] if ttl.is_none() => {
                 wrong!("{word} is neither a TTL, such as 3600 or 1h30m, nor a record type")
             }
+            b"ALIAS" | b"ANAME" => wrong!(
+                "{word} is a feature of some providers, and no record type; use A and AAAA records"
+            ),
             _ => wrong!(
                 "{word} is not a known record type; write any other as in `TYPE999 \\# 2 abcd`"
             ),
         })?;
         Ok(Self { ttl, class, rtype })
     }
+}
+
+/// Whether `word` could be the first of a record's [`Fields`].
+pub(crate) fn starts_fields(word: &[u8]) -> bool {
+    word.first().is_some_and(u8::is_ascii_digit)
+        || parse_class(word).is_some()
+        || parse_type(word).is_some()
 }
 
 /// Writes a record of class IN that the root owns, with the rest of `words` as its data.

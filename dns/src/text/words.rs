@@ -17,7 +17,7 @@ pub(crate) struct Words<'w> {
     rest: &'w [Word<'w>],
     origin: Name<'w>,
     /// A relative name that looks like an absolute one without its final dot.
-    pub dotless: Option<Word<'w>>,
+    dotless: Option<Word<'w>>,
 }
 
 impl<'w> Words<'w> {
@@ -27,6 +27,40 @@ impl<'w> Words<'w> {
 
     pub(crate) fn peek(&self) -> Option<Word<'w>> {
         self.rest.first().copied()
+    }
+
+    /// A warning, if a name that was read seems to lack its final dot.
+    pub(crate) fn dotless(&self) -> Option<String> {
+        self.dotless
+            .map(|word| format!("{word} has no final dot, so `{}` is added to it", self.origin))
+    }
+
+    /// A warning, if the rest of the words are valid data of `rtype` but hardly what was meant.
+    #[inline]
+    pub(crate) fn doubt(&self, rtype: Type) -> Option<String> {
+        let is_reverse =
+            || self.origin.labels().last().is_some_and(|top| top.eq_ignore_ascii_case(b"arpa"));
+        match (rtype, self.rest) {
+            (Type::PTR, [name])
+                if !name.text.ends_with(b".") && !name.text.starts_with(b"_") && is_reverse() =>
+            {
+                Self { dotless: Some(*name), ..*self }.dotless()
+            }
+            (Type::TXT, [first, ..])
+                if !first.quoted && first.text.starts_with("\u{201c}".as_bytes()) =>
+            {
+                Some("curly quotes are data; use straight ones".into())
+            }
+            (Type::TXT, [first, ..]) if !first.quoted && first.text.starts_with(b"v=") => Some(
+                "without quotes, a space starts another string and `;` starts a comment".into(),
+            ),
+            (Type::SOA, [_, mailbox, ..])
+                if mailbox.text.len() > 1 && mailbox.text.contains(&b'@') =>
+            {
+                Some(format!("in {mailbox}, write a dot for the `@`"))
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn rest(&mut self) -> &'w [Word<'w>] {

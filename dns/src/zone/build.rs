@@ -1,13 +1,15 @@
 //! Records in any order become a zone: they are noted, sorted, grouped and checked.
 
+use std::sync::Arc;
+
 use mpl_runtime::{Build, mpl};
 
 use super::key::{self, Key};
 use super::node::{NodeBuilder, Stored, StoredBuilder};
 use super::table::Table;
-use super::{Zone, check};
+use super::{Rr, Zone, check};
 use crate::text::Mnemonic;
-use crate::wire::{Class, Name, NameBuf, Record, RecordBuilder, Type};
+use crate::wire::{Class, Name, NameBuf, Type};
 use crate::zonefile::Severity;
 
 /// Where a record came from. The default stands for the zone as a whole.
@@ -37,6 +39,8 @@ mpl! {
         labels: byte[prefix(byte)];
         file: uint16;
         line: uint32;
+        /// Records in a row that have one owner have one number.
+        run: uint32;
         record: Stored;
     }
 }
@@ -63,7 +67,7 @@ pub struct ZoneBuilder {
 }
 
 /// What fits in a message beside a header, a question and EDNS.
-const MAX_SET: usize = u16::MAX as usize - 300;
+pub(crate) const MAX_SET: usize = u16::MAX as usize - 300;
 const TOO_LARGE: &str = "the zone is beyond the limit of 4 GiB";
 
 impl ZoneBuilder {
@@ -73,25 +77,24 @@ impl ZoneBuilder {
         let zone = Zone {
             origin: wire.as_wire().into(),
             origin_key: key.as_bytes().into(),
-            table: Table::default(),
+            table: Arc::default(),
+            changes: imbl::OrdMap::new(),
             records: 0,
         };
         Self { zone, origin_labels: origin.labels().count(), noted: Vec::new(), order: Vec::new() }
     }
 
     /// Adds `record`. One that is outside the zone is refused with a warning.
-    pub fn add(&mut self, record: &RecordBuilder<'_>, place: Place) -> Result<(), Finding> {
-        let refused = |cause| Finding { severity: Severity::Error, place, cause };
-        let bytes = RecordBuilder { name: Name::ROOT, ..*record }
-            .to_bytes()
-            .map_err(|error| refused(error.to_string()))?;
-        if !Record::parse(&bytes).is_ok_and(|it| it.class() == Class::IN && !it.rtype().is_meta()) {
-            return Err(refused(format!(
-                "a record of {} is no data of a zone of class IN",
-                record.name
-            )));
+    pub fn add(&mut self, record: &Rr, place: Place) -> Result<(), Finding> {
+        let stored = record.record();
+        if stored.class() != Class::IN || stored.rtype().is_meta() {
+            return Err(Finding {
+                severity: Severity::Error,
+                place,
+                cause: format!("this is no data of a zone of class IN: {record}"),
+            });
         }
-        self.add_stored(record.name, &bytes, record.ttl, place)
+        self.add_stored(record.name(), stored.as_bytes(), stored.ttl(), place)
     }
 
     /// Adds a valid record whose bytes have the root in the place of `owner`.
@@ -116,12 +119,12 @@ impl ZoneBuilder {
         // A hashed name does not exist for queries (RFC 5155 section 7.2.8).
         let hashed = (record.covered() == Type::NSEC3).then(|| [&[0], key].concat());
         let key = hashed.as_deref().unwrap_or(key);
-        let mut relative = NameBuf::ROOT;
-        for label in owner.labels().take(owner.labels().count().saturating_sub(self.origin_labels))
-        {
-            // They are a part of a valid name.
-            let _ = relative.push(label);
-        }
+        let relative = super::relative(owner, self.origin_labels);
+        let last = self
+            .order
+            .last()
+            .and_then(|(_, start)| Noted::parse(self.noted.get(*start as usize..)?).ok());
+        let run = last.map_or(0, |last| last.run().wrapping_add((last.key() != key).into()));
         let mut first = [0; 12];
         first.iter_mut().zip(key).for_each(|(to, byte)| *to = *byte);
         let start =
@@ -132,6 +135,7 @@ impl ZoneBuilder {
             labels: &relative.as_wire(),
             file: place.file,
             line: place.line,
+            run,
             record,
             ..Default::default()
         };
@@ -144,6 +148,24 @@ impl ZoneBuilder {
 
     /// The zone, unless one of the findings is an error.
     pub fn finish(self) -> (Option<Zone>, Vec<Finding>) {
+        let (zone, noted, mut findings) = self.assemble();
+        let added = std::iter::successors(Noted::parse_prefix(&noted).ok(), |(_, rest)| {
+            Noted::parse_prefix(rest).ok()
+        });
+        check::whole_zone(&zone, added.map(|(record, _)| record), &mut findings);
+        let sound = findings.iter().all(|finding| finding.severity < Severity::Error);
+        (sound.then_some(zone), findings)
+    }
+
+    /// The zone as it is, for one that another server is in charge of. `None` without an SOA, or
+    /// if it is too large.
+    pub fn finish_unchecked(self) -> Option<Zone> {
+        let (zone, _, findings) = self.assemble();
+        (zone.soa().is_some() && findings.iter().all(|finding| finding.cause != TOO_LARGE))
+            .then_some(zone)
+    }
+
+    fn assemble(self) -> (Zone, Vec<u8>, Vec<Finding>) {
         let Self { mut zone, noted, mut order, .. } = self;
         let at = |start: u32| Noted::parse(noted.get(start as usize..)?).ok();
         let key_at = |start| at(start).map(|noted| noted.key());
@@ -155,8 +177,13 @@ impl ZoneBuilder {
             tied.sort_by_key(|(_, start)| key_at(*start));
         }
 
-        let mut nodes =
-            Nodes { zone: &mut zone, findings: Vec::new(), last_key: None, content: Vec::new() };
+        let mut nodes = Nodes {
+            table: Table::default(),
+            records: 0,
+            findings: Vec::new(),
+            last_key: None,
+            content: Vec::new(),
+        };
         let mut group: Vec<Noted<'_>> = Vec::new();
         // Reading a byte of each of many records makes the processor fetch them side by side.
         let fetched = order.chunks(64).inspect(|next| {
@@ -175,16 +202,11 @@ impl ZoneBuilder {
             group.push(record);
         }
         nodes.push(&mut group);
-        let mut findings = nodes.findings;
+        let Nodes { mut table, records, findings, .. } = nodes;
         drop(order);
-        zone.table.seal();
-
-        let added = std::iter::successors(Noted::parse_prefix(&noted).ok(), |(_, rest)| {
-            Noted::parse_prefix(rest).ok()
-        });
-        check::whole_zone(&zone, added.map(|(record, _)| record), &mut findings);
-        let sound = findings.iter().all(|finding| finding.severity < Severity::Error);
-        (sound.then_some(zone), findings)
+        table.seal();
+        (zone.table, zone.records) = (table.into(), records);
+        (zone, noted, findings)
     }
 }
 
@@ -193,14 +215,15 @@ fn padded(first: &[u8; 12]) -> [u8; 16] {
 }
 
 /// Writes the nodes of a zone in order.
-struct Nodes<'z, 'n> {
-    zone: &'z mut Zone,
+struct Nodes<'n> {
+    table: Table,
+    records: usize,
     findings: Vec<Finding>,
     last_key: Option<&'n [u8]>,
     content: Vec<u8>,
 }
 
-impl<'n> Nodes<'_, 'n> {
+impl<'n> Nodes<'n> {
     /// Makes a node of `group`, the records of one name in the order added, and empties it.
     fn push(&mut self, group: &mut Vec<Noted<'n>>) {
         let Some(&first) = group.first() else { return };
@@ -222,7 +245,7 @@ impl<'n> Nodes<'_, 'n> {
         let mut written = ancestors.filter(is_new).try_for_each(|above| {
             let name =
                 first.relative().ancestors().nth(key::depth(key).saturating_sub(key::depth(above)));
-            self.zone.table.push(&NodeBuilder {
+            self.table.push(&NodeBuilder {
                 key: &above,
                 labels: &NameBuf::from(name.unwrap_or_default()).as_wire(),
                 ..Default::default()
@@ -231,7 +254,7 @@ impl<'n> Nodes<'_, 'n> {
         let has = |rtype| group.iter().any(|noted| noted.record().rtype() == rtype);
         let (has_ns, has_dname, content) = (has(Type::NS), has(Type::DNAME), &self.content);
         written = written.and_then(|()| {
-            self.zone.table.push(&NodeBuilder {
+            self.table.push(&NodeBuilder {
                 key: &key,
                 labels: &labels,
                 has_ns,
@@ -251,9 +274,12 @@ impl<'n> Nodes<'_, 'n> {
         group.clear();
     }
 
-    /// Writes each record once, in canonical order, with the TTL of the first (RFC 2181 section 5).
+    /// Writes each record once, in canonical order, with one TTL (RFC 2181 section 5).
     fn set(&mut self, set: &mut [Noted<'n>]) {
-        let Some(&first) = set.first() else { return };
+        // As BIND does, a set that goes on further down the file takes the TTL that it has there.
+        let Some(&first) = set.iter().min_by_key(|noted| std::cmp::Reverse(noted.run())) else {
+            return;
+        };
         let (ttl, rtype, before) =
             (first.record().ttl(), Mnemonic(first.record().rtype()), self.content.len());
         for other in set.iter().filter(|other| other.record().ttl() != ttl) {
@@ -269,7 +295,7 @@ impl<'n> Nodes<'_, 'n> {
             let Some(record) = equal.first().map(Noted::record) else { continue };
             // It was built before.
             let _ = StoredBuilder { ttl, ..record.to_builder() }.append_to(&mut self.content);
-            self.zone.records = self.zone.records.saturating_add(1);
+            self.records = self.records.saturating_add(1);
         }
         // A record's owner takes one more byte in a message.
         if self.content.len().saturating_sub(before).saturating_add(set.len()) > MAX_SET {

@@ -4,8 +4,11 @@ use super::build::Noted;
 use super::key::Key;
 use super::{Finding, Found, Node, Place, Zone};
 use crate::text::Mnemonic;
-use crate::wire::{NameBuf, Type};
+use crate::wire::{NameBuf, RecordData, Type};
 use crate::zonefile::Severity::{self, Error, Warning};
+
+/// Each costs a hash for every name that a query makes up.
+pub(crate) const MAX_ITERATIONS: u16 = 150;
 
 /// Whether a record of `rtype` may share its name with a CNAME (RFC 4035 section 2.5).
 pub(crate) fn may_join_cname(rtype: Type) -> bool {
@@ -60,10 +63,44 @@ pub(super) fn whole_zone<'n>(
     }
     let any_hidden =
         zone.table.all().any(|node| node.has_dname() || (node.has_ns() && !node.key().is_empty()));
+    findings.extend(denial(zone).map(|(severity, cause)| Finding {
+        severity,
+        place: Place::default(),
+        cause,
+    }));
+    let mut reported = None;
     for noted in records {
+        // One report is enough for the records that one line generates.
+        if noted.line() > 0 && reported == Some((noted.file(), noted.line())) {
+            continue;
+        }
         let found = misplaced(zone, &noted).or_else(|| dangling(zone, &noted));
         let found = found.or_else(|| any_hidden.then(|| hidden(zone, &noted))?);
-        findings.extend(found.map(|(severity, cause)| noted.finding(severity, cause)));
+        if let Some((severity, cause)) = found {
+            reported = Some((noted.file(), noted.line()));
+            findings.push(noted.finding(severity, cause));
+        }
+    }
+}
+
+/// A signed zone that cannot prove absence, or only at too high a cost.
+fn denial(zone: &Zone) -> Option<(Severity, String)> {
+    let apex = zone.node(&[]).filter(|apex| !apex.signatures(Type::SOA).is_empty())?;
+    let has_chain = zone.after(&[]).next().is_some_and(|first| first.has(Type::NSEC3));
+    match apex.set(Type::NSEC3PARAM).next().map(|it| it.fields()) {
+        Some(RecordData::Nsec3param { iterations, .. }) if iterations > MAX_ITERATIONS => Some((
+            Error,
+            format!(
+                "NSEC3 has {iterations} iterations, and the limit is {MAX_ITERATIONS}; RFC 9276 asks for 0"
+            ),
+        )),
+        Some(_) if has_chain => None,
+        None if apex.has(Type::NSEC) => None,
+        _ => Some((
+            Warning,
+            "the zone is signed, but has neither NSEC records nor NSEC3 records with an NSEC3PARAM"
+                .into(),
+        )),
     }
 }
 
@@ -85,6 +122,12 @@ fn misplaced(zone: &Zone, noted: &Noted<'_>) -> Option<(Severity, String)> {
         (Type::DS, []) => {
             Some((Error, "a DS record belongs in the parent zone, and not at the apex".into()))
         }
+        (Type::DS, key) if zone.node(key).is_some_and(|node| !node.has_ns()) => {
+            Some((Warning, "a DS record belongs to a delegation, and this name has no NS".into()))
+        }
+        (Type::NS, key) if key == b"*\0" || key.ends_with(b"\0*\0") => {
+            Some((Warning, "a wildcard cannot be delegated (RFC 4592 section 4.2)".into()))
+        }
         _ => None,
     }
 }
@@ -94,6 +137,13 @@ fn dangling(zone: &Zone, noted: &Noted<'_>) -> Option<(Severity, String)> {
     let rtype = noted.record().rtype();
     let target =
         noted.record().target().filter(|target| rtype != Type::DNAME && !target.is_root())?;
+    let is_number = |label: &[u8]| label.iter().all(u8::is_ascii_digit);
+    if rtype != Type::CNAME && target.labels().all(is_number) {
+        return Some((
+            Warning,
+            format!("the target of this {} is an address, and must be a name", Mnemonic(rtype)),
+        ));
+    }
     let whole = Key::new(target);
     let key = zone.relative(&whole)?;
     let has_address = |node: Node<'_>| node.has(Type::A) || node.has(Type::AAAA);
@@ -108,6 +158,15 @@ fn dangling(zone: &Zone, noted: &Noted<'_>) -> Option<(Severity, String)> {
                 Warning,
                 format!("the glue is missing: {target} needs an A or AAAA record here"),
             ));
+        }
+        Found::Dname(_) if rtype != Type::CNAME => {
+            return Some((
+                Warning,
+                format!("the target of this {}, {target}, is below a DNAME", Mnemonic(rtype)),
+            ));
+        }
+        Found::Exact(_) if rtype == Type::CNAME && key == noted.key() => {
+            return Some((Warning, "this CNAME points to itself".into()));
         }
         Found::Cut(_) | Found::Dname(_) => return None,
         Found::Exact(node) => Some(node),

@@ -1,14 +1,23 @@
-//! A checked zone, which does not change.
+//! A checked zone, which does not change. An [`Edit`] makes its next version.
 
 mod build;
 mod check;
+mod diff;
+mod edit;
 pub(crate) mod key;
 mod node;
 mod table;
 
 use std::hint::black_box;
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::sync::Arc;
 
+pub(crate) use build::MAX_SET;
 pub use build::{Finding, Place, ZoneBuilder};
+pub(crate) use check::{MAX_ITERATIONS, may_join_cname};
+pub use diff::{Diff, Rr, is_newer};
+pub use edit::Edit;
+use itertools::{EitherOrBoth, Itertools};
 use key::Key;
 pub(crate) use node::Node;
 pub use node::{Records, Stored};
@@ -19,12 +28,14 @@ pub(crate) use table::hash;
 use crate::wire::{Name, NameBuf, RecordData, Type};
 
 /// A zone of class IN, with an SOA and NS records at its apex.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Zone {
     /// Uncompressed.
     origin: Box<[u8]>,
     origin_key: SmallVec<[u8; 40]>,
-    table: Table,
+    table: Arc<Table>,
+    /// The nodes that edits have replaced since `table` was made; `None` for one that is gone.
+    changes: imbl::OrdMap<Arc<[u8]>, Option<Arc<[u8]>>>,
     records: usize,
 }
 
@@ -71,13 +82,24 @@ impl Zone {
     /// Each name that has records, with those, the SOA first. Names are in canonical order, but
     /// the owners of NSEC3 records come straight after the apex.
     pub fn names(&self) -> impl Iterator<Item = (NameBuf, Records<'_>)> {
-        let nodes = self.table.all().filter(|node| !node.records().is_empty());
+        let nodes = self.nodes().filter(|node| !node.records().is_empty());
         nodes.map(|node| (node.name(self.origin()), node.records()))
     }
 
     /// The records of `rtype` that `name` itself has, also below a delegation.
     pub fn set(&self, name: Name<'_>, rtype: Type) -> Records<'_> {
-        self.named(name).map(|node| node.set(rtype)).unwrap_or_default()
+        self.records_of(name).set(rtype)
+    }
+
+    /// All the records that `name` itself has.
+    pub fn records_of(&self, name: Name<'_>) -> Records<'_> {
+        self.named(name).map(|node| node.records()).unwrap_or_default()
+    }
+
+    /// Every record, in the order of [`names`](Self::names).
+    pub fn records(&self) -> impl Iterator<Item = Rr> {
+        self.names()
+            .flat_map(|(name, records)| records.map(move |record| Rr::of(name.as_name(), record)))
     }
 
     /// Fetches the apex of each zone, and the node whose key has the [`hash`] beside it.
@@ -85,7 +107,7 @@ impl Zone {
         black_box(
             wanted.iter().fold(0, |any, (zone, _)| any | zone.origin_key.len() | zone.records),
         );
-        Table::prepare(&wanted.iter().map(|(zone, hash)| (&zone.table, *hash)));
+        Table::prepare(&wanted.iter().map(|(zone, hash)| (&*zone.table, *hash)));
     }
 
     pub(crate) fn origin_key(&self) -> &[u8] {
@@ -100,7 +122,10 @@ impl Zone {
 
     #[inline]
     pub(crate) fn node(&self, key: &[u8]) -> Option<Node<'_>> {
-        self.table.get(key)
+        match if self.changes.is_empty() { None } else { self.changes.get(key) } {
+            Some(changed) => Node::parse(changed.as_ref()?).ok(),
+            None => self.table.get(key),
+        }
     }
 
     #[inline]
@@ -109,8 +134,29 @@ impl Zone {
     }
 
     /// The nodes from `key` backwards.
-    pub(crate) fn up_to(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> {
-        self.table.up_to(key)
+    pub(crate) fn up_to(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> + use<'_> {
+        merged(
+            self.table.up_to(key),
+            self.changes.range::<_, [u8]>((Unbounded, Included(key))).rev(),
+            true,
+        )
+    }
+
+    /// The nodes after `key`.
+    pub(crate) fn after(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> + use<'_> {
+        merged(
+            self.table.after(key),
+            self.changes.range::<_, [u8]>((Excluded(key), Unbounded)),
+            false,
+        )
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        merged(self.table.all(), self.changes.iter(), false)
+    }
+
+    fn has_below(&self, key: &[u8]) -> bool {
+        self.after(key).next().is_some_and(|next| next.key().starts_with(key))
     }
 
     /// `None` only while the zone has no apex.
@@ -125,9 +171,7 @@ impl Zone {
                 Some(node) if node.has_ns() => return Some(Found::Cut(node)),
                 Some(node) => node,
                 None => {
-                    let wildcard = self
-                        .table
-                        .has_wildcards()
+                    let wildcard = (self.table.has_wildcards() || !self.changes.is_empty())
                         .then(|| self.node(Key::child(above.key(), b"*").as_bytes()))
                         .flatten();
                     return Some(Found::Missing { encloser: above, wildcard });
@@ -136,4 +180,31 @@ impl Zone {
         }
         Some(Found::Exact(above))
     }
+}
+
+/// The nodes of a table with the changes over them. Both run the same way.
+fn merged<'z>(
+    nodes: impl Iterator<Item = Node<'z>>,
+    changes: impl Iterator<Item = (&'z Arc<[u8]>, &'z Option<Arc<[u8]>>)>,
+    backwards: bool,
+) -> impl Iterator<Item = Node<'z>> {
+    let pairs = nodes.merge_join_by(changes, move |node, (key, _)| {
+        if backwards { key[..].cmp(node.key()) } else { node.key().cmp(key) }
+    });
+    pairs.filter_map(|pair| match pair {
+        EitherOrBoth::Left(node) => Some(node),
+        EitherOrBoth::Right((_, changed)) | EitherOrBoth::Both(_, (_, changed)) => {
+            Node::parse(changed.as_ref()?).ok()
+        }
+    })
+}
+
+/// `name` without its last `origin_labels`.
+fn relative(name: Name<'_>, origin_labels: usize) -> NameBuf {
+    let mut relative = NameBuf::ROOT;
+    for label in name.labels().take(name.labels().count().saturating_sub(origin_labels)) {
+        // They are a part of a valid name.
+        let _ = relative.push(label);
+    }
+    relative
 }

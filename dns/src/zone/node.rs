@@ -65,7 +65,7 @@ impl<'z> Records<'z> {
         self.0.is_empty()
     }
 
-    /// Among the records of a name, those of `rtype`.
+    /// Among the records of a name, those of `rtype`; of RRSIG, those over its first signed type.
     #[inline]
     #[must_use]
     pub fn set(self, rtype: Type) -> Self {

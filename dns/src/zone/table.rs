@@ -54,6 +54,9 @@ impl Table {
     /// Each pass asks for what the next one needs, of all the tables at once.
     #[inline]
     pub(super) fn prepare<'t>(wanted: &(impl Iterator<Item = (&'t Self, u64)> + Clone)) {
+        black_box(
+            wanted.clone().fold(0, |any, (table, _)| any | table.bytes.len() | table.index.len()),
+        );
         let byte = |table: &Self, at: usize| table.bytes.get(at).copied().unwrap_or(0);
         black_box(
             wanted.clone().fold(0, |any, (table, _)| {
@@ -83,10 +86,24 @@ impl Table {
         self.starts.iter().filter_map(|start| self.at(*start))
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.starts.len()
+    }
+
+    pub(super) fn after(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> + use<'_> {
+        let count = self.starts.partition_point(|start| self.key_at(*start) <= key);
+        self.starts.iter().skip(count).filter_map(|start| self.at(*start))
+    }
+
     /// The nodes whose keys are at most `key`, greatest first.
     pub(super) fn up_to(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> + use<'_> {
         let count = self.starts.partition_point(|start| self.key_at(*start) <= key);
-        self.starts.iter().take(count).rev().filter_map(|start| self.at(*start))
+        self.starts
+            .get(..count)
+            .unwrap_or_default()
+            .iter()
+            .rev()
+            .filter_map(|start| self.at(*start))
     }
 
     #[inline]

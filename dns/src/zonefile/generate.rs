@@ -3,7 +3,7 @@
 use std::iter::StepBy;
 use std::ops::RangeInclusive;
 
-use crate::text::{TextError, wrong};
+use crate::text::{TextError, Word, wrong};
 
 /// `start-stop`, or `start-stop/step`.
 pub(super) fn range(text: &[u8]) -> Option<StepBy<RangeInclusive<u32>>> {
@@ -14,15 +14,13 @@ pub(super) fn range(text: &[u8]) -> Option<StepBy<RangeInclusive<u32>>> {
     (!range.is_empty() && step > 0).then(|| range.step_by(step))
 }
 
-/// Appends `template`, with `number` for each `$`.
-pub(super) fn expand(
-    mut template: &[u8],
-    number: u32,
-    output: &mut Vec<u8>,
-) -> Result<(), TextError> {
+/// Appends `word`, with `number` for each `$`.
+pub(super) fn expand(word: &Word<'_>, number: u32, output: &mut Vec<u8>) -> Result<(), TextError> {
+    let mut template = word.text;
     loop {
         template = match template {
             [] => return Ok(()),
+            [b'\\', rest @ ..] if word.quoted && rest.starts_with(b"\"") => rest,
             [b'\\', hidden, rest @ ..] | [b'$', hidden @ b'$', rest @ ..] => {
                 output.extend([b'\\', *hidden]);
                 rest

@@ -101,12 +101,17 @@ impl<'t> Reader<'t> {
         let words = &mut Words::new(&entry.words, origin.as_name());
         match words.peek() {
             Some(Word { text: [b'$', ..], quoted: false, .. }) => self.directive(words)?,
-            _ if entry.indented => self.record(words).map_err(|error| match entry.words.first() {
-                Some(first) if error.0.starts_with(&format!("{first} is not a known")) => {
-                    wrong!("{first} is not a record type; if it is the owner, remove the blank before it")
-                }
-                _ => error,
-            })?,
+            Some(Word { text: b"#" | b"//", .. })
+                if entry.words.get(1).is_none_or(|next| !text::starts_fields(next.text)) =>
+            {
+                return Err(wrong!("a comment starts with `;`"));
+            }
+            Some(first) if entry.indented && !text::starts_fields(first.text) => {
+                return Err(wrong!(
+                    "{first} is not a record type; if it is the owner, remove the blank before it"
+                ));
+            }
+            _ if entry.indented => self.record(words)?,
             _ => {
                 // After a wrong owner, the indented records below it are still checked.
                 let owner = words.name();
@@ -116,12 +121,6 @@ impl<'t> Reader<'t> {
                     self.report(Severity::Warning, format!("{owner} is not ASCII, so clients will not ask for it; write its `xn--` form"));
                 }
             }
-        }
-        if let Some(word) = words.dotless {
-            self.report(
-                Severity::Warning,
-                format!("{word} has no final dot, so `{origin}` is added to it"),
-            );
         }
         Ok(())
     }
@@ -137,6 +136,7 @@ impl<'t> Reader<'t> {
         let given = ttl.map(|ttl| self.bounded(ttl));
         self.last_ttl = given.or(self.last_ttl);
         let ttl = given.or(self.default_ttl).or(self.last_ttl);
+        let doubt = words.doubt(rtype);
         let record = text::read_data(rtype, ttl.unwrap_or(0), words, &mut self.scratch)?;
         let owner =
             self.scope.owner.as_ref().ok_or_else(|| {
@@ -164,6 +164,9 @@ impl<'t> Reader<'t> {
         };
         self.findings
             .extend(self.zone.add_stored(owner.as_name(), record, ttl, self.scope.place).err());
+        if let Some(cause) = doubt.or_else(|| words.dotless()) {
+            self.report(Severity::Warning, cause);
+        }
         Ok(())
     }
 
@@ -187,6 +190,9 @@ impl<'t> Reader<'t> {
                     "{name} is not a directive; there are $ORIGIN, $TTL, $INCLUDE and $GENERATE"
                 ));
             }
+        }
+        if let Some(cause) = words.dotless() {
+            self.report(Severity::Warning, cause);
         }
         words.end()
     }
@@ -233,7 +239,7 @@ impl<'t> Reader<'t> {
             line.clear();
             // Quotes only hold the words of the data together.
             for word in template {
-                generate::expand(word.text, number, &mut line)?;
+                generate::expand(word, number, &mut line)?;
                 line.push(b' ');
             }
             let (mut entry, findings) = (Entry::default(), self.findings.len());

@@ -1,10 +1,11 @@
 //! `melange-dns check`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use melange_dns::fleet::Role;
 use melange_dns::text::{Mnemonic, PresentedData};
 use melange_dns::wire::{NameBuf, Record};
 use melange_dns::zonefile::{self, Severity};
@@ -14,11 +15,15 @@ use melange_dns::zonefile::{self, Severity};
 #[command(after_help = "\
 Examples:
   melange-dns check --origin example.org example.org.zone
-  melange-dns check --origin . --print root.zone")]
+  melange-dns check --origin . --print root.zone
+  melange-dns check --config melange-dns.toml")]
 pub(crate) struct Arguments {
     /// The zone's name
-    #[arg(long)]
-    origin: NameBuf,
+    #[arg(long, required_unless_present = "config")]
+    origin: Option<NameBuf>,
+    /// Check a server's configuration and the file of each of its zones instead
+    #[arg(long, value_name = "FILE.toml", conflicts_with_all = ["origin", "file"])]
+    config: Option<PathBuf>,
     /// Print the zone, one record with absolute names on each line
     #[arg(long)]
     print: bool,
@@ -26,11 +31,26 @@ pub(crate) struct Arguments {
     #[arg(long)]
     strict: bool,
     /// The zone file, or - for standard input
-    file: PathBuf,
+    #[arg(required_unless_present = "config")]
+    file: Option<PathBuf>,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let Arguments { origin, file, .. } = arguments;
+    let mut zones = Vec::from_iter(arguments.origin.zip(arguments.file.clone()));
+    if let Some(path) = &arguments.config {
+        let planned = crate::config::Arguments::of_config(path).resolve()?.1.zones.into_iter();
+        zones.extend(planned.filter_map(|zone| {
+            if let Role::Primary(plan) = zone.role { Some((zone.origin, plan.file)) } else { None }
+        }));
+    }
+    let verdicts = zones
+        .iter()
+        .map(|(origin, file)| is_valid(origin, file, arguments))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(if verdicts.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn is_valid(origin: &NameBuf, file: &Path, arguments: &Arguments) -> Result<bool> {
     let loaded =
         zonefile::load(origin.as_name(), if file == "-" { "/dev/stdin".as_ref() } else { file });
     let (mut output, mut log) =
@@ -43,7 +63,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         format!("errors: {errors}, warnings: {}", loaded.problems.len().saturating_sub(errors));
     let Some(zone) = loaded.zone.filter(|_| !arguments.strict || loaded.problems.is_empty()) else {
         let _ = writeln!(log, "zone {origin} is not valid; {counts}");
-        return Ok(ExitCode::FAILURE);
+        return Ok(false);
     };
     let _ = log.flush();
     if arguments.print {
@@ -66,5 +86,5 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         )?;
     }
     output.flush()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(true)
 }

@@ -1,28 +1,37 @@
 //! What a server is told: by its arguments, and by its file.
 
-use std::collections::HashMap;
-use std::fmt::Display;
+use std::collections::HashSet;
 use std::fs;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use melange_dns::CookieSecret;
+use melange_dns::fleet::{Plan, PrimaryPlan, Role, SecondaryPlan, Signing, ZonePlan};
 use melange_dns::server::Settings;
+use melange_dns::sign::Algorithm;
+use melange_dns::tsig::Key;
 use melange_dns::wire::NameBuf;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+
+use crate::rules;
+use crate::values::{Address, Text};
 
 /// The newest format of the file.
 const VERSION: u32 = 1;
+const SIGNATURE_SECONDS: u32 = 14 * 24 * 3600;
+const MAX_TRANSFER_BYTES: u64 = 1 << 30;
 
-/// Answer queries from zone files. SIGHUP reloads them, and SIGTERM stops the server
-#[derive(clap::Args, Clone)]
+/// Answer queries from zones. SIGHUP reloads them, and SIGTERM stops the server
+#[derive(clap::Args, Clone, Default)]
 #[command(after_help = "\
 Examples:
   melange-dns serve --listen 127.0.0.1:5300 --zone example.org=example.org.zone
   melange-dns serve --listen 0.0.0.0:53 --listen [::]:53 --zone-dir /etc/zones --user nobody
+  melange-dns serve --zone-dir zones --sign keys --allow-transfer 192.0.2.0/24
   melange-dns serve --config melange-dns.toml")]
 pub(crate) struct Arguments {
     /// A TOML file. The other arguments add zones to it, and replace its settings
@@ -40,6 +49,13 @@ pub(crate) struct Arguments {
     /// A folder of ORIGIN.zone files; the root's is root.zone
     #[arg(long, value_name = "DIR")]
     zone_dir: Vec<PathBuf>,
+    /// Who may transfer the zones [default: no one]
+    #[arg(long, value_name = "CIDR")]
+    allow_transfer: Vec<String>,
+    /// Sign the zones with the keys in this folder, which are made if they are missing, and print
+    /// the DS records
+    #[arg(long, value_name = "KEY_DIR")]
+    sign: Option<PathBuf>,
     /// The user to become once the addresses are bound
     #[arg(long)]
     user: Option<String>,
@@ -59,15 +75,48 @@ struct File {
     udp_size: Option<u16>,
     tcp_idle_seconds: Option<NonZero<u16>>,
     tcp_connections: Option<NonZero<usize>>,
+    rate_limit: Option<u32>,
+    cookie_secret: Option<String>,
+    tls: Option<Tls>,
+    state_dir: Option<PathBuf>,
+    sign: Option<PathBuf>,
+    sign_algorithm: Option<String>,
+    signature_seconds: Option<u32>,
+    max_transfer_bytes: Option<u64>,
+    allow_transfer: Vec<String>,
+    notify: Vec<String>,
     zone_dirs: Vec<PathBuf>,
     zone: Vec<ZoneEntry>,
+    key: Vec<KeyEntry>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct ZoneEntry {
-    pub origin: Text<NameBuf>,
-    pub file: PathBuf,
+pub(crate) struct Tls {
+    pub listen: Vec<SocketAddr>,
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeyEntry {
+    name: Text<NameBuf>,
+    algorithm: Option<String>,
+    secret: String,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ZoneEntry {
+    origin: Option<Text<NameBuf>>,
+    file: Option<PathBuf>,
+    primaries: Vec<String>,
+    catalog: bool,
+    allow_transfer: Option<Vec<String>>,
+    notify: Option<Vec<String>>,
+    allow_update: Vec<String>,
+    signed: Option<bool>,
 }
 
 /// What takes effect only at the start.
@@ -76,53 +125,54 @@ pub(crate) struct Process {
     pub settings: Settings,
     pub user: Option<String>,
     pub metrics: Option<SocketAddr>,
-}
-
-pub(crate) struct Config {
-    pub process: Process,
-    pub zones: Vec<ZoneEntry>,
+    pub tls: Option<Tls>,
+    pub state_dir: Option<PathBuf>,
 }
 
 impl Arguments {
-    /// Reads the file, and lists the folders of zones.
-    pub(crate) fn resolve(&self) -> Result<Config> {
-        let read = |path: &Path| File::read(path).with_context(|| path.display().to_string());
-        let file = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
-        let mut zones = [file.zone, self.zone.clone()].concat();
-        for folder in file.zone_dirs.iter().chain(&self.zone_dir) {
-            zones.extend(zones_in(folder).with_context(|| folder.display().to_string())?);
-        }
-        let mut files = HashMap::new();
-        for ZoneEntry { origin, file } in &zones {
-            if let Some(other) = files.insert(origin.0, file) {
-                bail!(
-                    "the zone {} is given twice: {} and {}",
-                    origin.0,
-                    other.display(),
-                    file.display()
-                );
-            }
-        }
+    pub(crate) fn of_config(path: &Path) -> Self {
+        Self { config: Some(path.into()), ..Self::default() }
+    }
 
-        let mut settings = Settings::default();
-        if let Some(listen) =
-            [&self.listen, &file.listen].into_iter().find(|listen| !listen.is_empty())
-        {
-            settings.listen = listen.iter().map(|address| address.0.0).collect();
+    /// Reads the file, and lists the folders of zones.
+    pub(crate) fn resolve(&self) -> Result<(Process, Plan)> {
+        let read = |path: &Path| File::read(path).with_context(|| path.display().to_string());
+        let mut file = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
+        file.zone.extend(self.zone.clone());
+        for folder in file.zone_dirs.iter().chain(&self.zone_dir) {
+            let listed = zones_in(folder).with_context(|| folder.display().to_string())?;
+            // A zone that is named with its file has settings of its own.
+            let named: HashSet<_> = file
+                .zone
+                .iter()
+                .filter_map(|zone| fs::canonicalize(zone.file.as_ref()?).ok())
+                .collect();
+            let is_named = |zone: &ZoneEntry| {
+                !named.is_empty()
+                    && zone.file.iter().flat_map(fs::canonicalize).any(|path| named.contains(&path))
+            };
+            file.zone.extend(listed.into_iter().filter(|zone| !is_named(zone)));
         }
-        settings.threads = self.threads.or(file.threads).map_or(settings.threads, Into::into);
-        settings.udp_size = file.udp_size.unwrap_or(settings.udp_size);
-        ensure!((512..=4096).contains(&settings.udp_size), "udp_size is from 512 to 4096");
-        settings.tcp_idle = file
-            .tcp_idle_seconds
-            .map_or(settings.tcp_idle, |seconds| Duration::from_secs(seconds.get().into()));
-        settings.tcp_connections = file.tcp_connections.unwrap_or(settings.tcp_connections);
-        let process = Process {
-            settings,
-            user: self.user.clone().or(file.user),
-            metrics: self.metrics.or(file.metrics),
-        };
-        Ok(Config { process, zones })
+        if !self.allow_transfer.is_empty() {
+            file.allow_transfer.clone_from(&self.allow_transfer);
+        }
+        if !self.listen.is_empty() {
+            file.listen.clone_from(&self.listen);
+        }
+        (file.threads, file.metrics) =
+            (self.threads.or(file.threads), self.metrics.or(file.metrics));
+        (file.user, file.sign) = (self.user.clone().or(file.user), self.sign.clone().or(file.sign));
+        let (settings, plan) = (file.settings()?, file.plan()?);
+        Ok((
+            Process {
+                settings,
+                user: file.user,
+                metrics: file.metrics,
+                tls: file.tls,
+                state_dir: file.state_dir.or(file.sign),
+            },
+            plan,
+        ))
     }
 }
 
@@ -137,13 +187,156 @@ impl File {
             file.version.is_none_or(|version| version == VERSION),
             "this program reads version {VERSION} of the file"
         );
-        let folder = path.parent().unwrap_or(path);
-        for path in file.zone_dirs.iter_mut().chain(file.zone.iter_mut().map(|zone| &mut zone.file))
+        let (folder, zones) =
+            (path.parent().unwrap_or(path), file.zone.iter_mut().flat_map(|zone| &mut zone.file));
+        let tls = file.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]);
+        for path in file
+            .zone_dirs
+            .iter_mut()
+            .chain(zones)
+            .chain(tls)
+            .chain(&mut file.state_dir)
+            .chain(&mut file.sign)
         {
             *path = folder.join(&path);
         }
         Ok(file)
     }
+
+    fn settings(&self) -> Result<Settings> {
+        let usual = Settings::default();
+        let secret = |digits: &String| {
+            data_encoding::HEXLOWER_PERMISSIVE
+                .decode(digits.as_bytes())
+                .ok()?
+                .try_into()
+                .ok()
+                .map(CookieSecret)
+        };
+        let settings = Settings {
+            listen: if self.listen.is_empty() {
+                usual.listen
+            } else {
+                self.listen.iter().map(|address| address.0.0).collect()
+            },
+            threads: self.threads.map_or(usual.threads, Into::into),
+            udp_size: self.udp_size.unwrap_or(usual.udp_size),
+            tcp_idle: self
+                .tcp_idle_seconds
+                .map_or(usual.tcp_idle, |seconds| Duration::from_secs(seconds.get().into())),
+            tcp_connections: self.tcp_connections.unwrap_or(usual.tcp_connections),
+            rate_limit: self.rate_limit.map_or(usual.rate_limit, NonZero::new),
+            cookie_secret: self
+                .cookie_secret
+                .as_ref()
+                .map(|digits| secret(digits).context("cookie_secret is 32 hex digits"))
+                .transpose()?,
+        };
+        ensure!((512..=4096).contains(&settings.udp_size), "udp_size is from 512 to 4096");
+        Ok(settings)
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        ensure!(
+            !self.zone.is_empty(),
+            "there is no zone to serve; name one with --zone ORIGIN=FILE, or a folder of ORIGIN.zone files with --zone-dir"
+        );
+        let key = |it: &KeyEntry| {
+            Key::new(it.name.0, it.algorithm.as_deref().unwrap_or("hmac-sha256"), &it.secret)
+                .map(Arc::new)
+        };
+        let (keys, mut seen) =
+            (self.key.iter().map(key).collect::<Result<Vec<_>, _>>()?, HashSet::new());
+        let zone = |entry: &ZoneEntry| {
+            let origin = entry.origin.context("a [[zone]] has no origin")?.0;
+            ensure!(seen.insert(origin), "the zone {origin} is given twice");
+            self.zone_plan(origin, entry, &keys).with_context(|| format!("zone {origin}"))
+        };
+        Ok(Plan { zones: self.zone.iter().map(zone).collect::<Result<_>>()?, keys })
+    }
+
+    fn zone_plan(&self, origin: NameBuf, entry: &ZoneEntry, keys: &[Arc<Key>]) -> Result<ZonePlan> {
+        fn each<T>(
+            texts: &[String],
+            keys: &[Arc<Key>],
+            read: fn(&str, &[Arc<Key>]) -> Result<T>,
+        ) -> Result<Vec<T>> {
+            texts.iter().map(|text| read(text, keys).with_context(|| format!("{text:?}"))).collect()
+        }
+        let stores = !entry.primaries.is_empty() || !entry.allow_update.is_empty();
+        ensure!(
+            !stores || self.state_dir.is_some(),
+            "updates and secondaries need a `state_dir` to be stored in"
+        );
+        let role = match (&entry.file, entry.primaries.as_slice()) {
+            (Some(file), []) if !entry.catalog => {
+                let signing = entry
+                    .signed
+                    .unwrap_or(self.sign.is_some())
+                    .then(|| self.signing())
+                    .transpose()?;
+                Role::Primary(PrimaryPlan {
+                    file: file.clone(),
+                    allow_update: each(&entry.allow_update, keys, rules::rule)?,
+                    signing,
+                })
+            }
+            (None, primaries @ [_, ..])
+                if entry.allow_update.is_empty() && entry.signed != Some(true) =>
+            {
+                Role::Secondary(SecondaryPlan {
+                    primaries: each(primaries, keys, rules::remote)?,
+                    is_catalog: entry.catalog,
+                    max_transfer: self.max_transfer_bytes.unwrap_or(MAX_TRANSFER_BYTES),
+                })
+            }
+            _ => bail!(
+                "give it either a `file`, with any `allow_update` and `signed`, or `primaries`, with any `catalog`"
+            ),
+        };
+        Ok(ZonePlan {
+            origin,
+            role,
+            state_dir: self.state_dir.clone().or_else(|| self.sign.clone()),
+            allow_transfer: each(
+                entry.allow_transfer.as_ref().unwrap_or(&self.allow_transfer),
+                keys,
+                rules::transfer_rule,
+            )?,
+            notify: each(entry.notify.as_ref().unwrap_or(&self.notify), keys, rules::remote)?,
+        })
+    }
+
+    fn signing(&self) -> Result<Signing> {
+        let algorithm = match self.sign_algorithm.as_deref().map(str::to_ascii_lowercase).as_deref()
+        {
+            None | Some("ecdsap256sha256") => Algorithm::EcdsaP256,
+            Some("ed25519") => Algorithm::Ed25519,
+            Some(_) => bail!("sign_algorithm is ecdsap256sha256 or ed25519"),
+        };
+        let validity = self.signature_seconds.unwrap_or(SIGNATURE_SECONDS);
+        ensure!(
+            (4..=366 * 24 * 3600).contains(&validity),
+            "signature_seconds is from 4 seconds to a year"
+        );
+        Ok(Signing {
+            key_dir: self.sign.clone().context("signing needs `sign`, the folder of the keys")?,
+            algorithm,
+            validity,
+        })
+    }
+}
+
+impl ZoneEntry {
+    fn of_file(origin: NameBuf, file: PathBuf) -> Self {
+        Self { origin: Some(Text(origin)), file: Some(file), ..Self::default() }
+    }
+}
+
+fn zone_argument(text: &str) -> Result<ZoneEntry> {
+    let (origin, file) =
+        text.split_once('=').context("write it as in example.org=example.org.zone")?;
+    Ok(ZoneEntry::of_file(origin.parse()?, file.into()))
 }
 
 fn zones_in(folder: &Path) -> Result<Vec<ZoneEntry>> {
@@ -159,49 +352,9 @@ fn zones_in(folder: &Path) -> Result<Vec<ZoneEntry>> {
         };
         match origin {
             _ if !is_zone => {}
-            Ok(origin) => zones.push(ZoneEntry { origin: Text(origin), file }),
+            Ok(origin) => zones.push(ZoneEntry::of_file(origin, file)),
             Err(error) => tracing::error!("{:?} is not named after a zone: {error}", file),
         }
     }
     Ok(zones)
-}
-
-fn zone_argument(text: &str) -> Result<ZoneEntry> {
-    let (origin, file) =
-        text.split_once('=').context("write it as in example.org=example.org.zone")?;
-    Ok(ZoneEntry { origin: origin.parse()?, file: file.into() })
-}
-
-/// A value that the file has as a string.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Text<T>(pub T);
-
-impl<T: FromStr> FromStr for Text<T> {
-    type Err = T::Err;
-
-    fn from_str(text: &str) -> Result<Self, T::Err> {
-        text.parse().map(Self)
-    }
-}
-
-impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        text.parse().map_err(|error| serde::de::Error::custom(format!("{text:?}: {error}")))
-    }
-}
-
-/// An address whose port is 53 unless it has one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Address(pub SocketAddr);
-
-impl FromStr for Address {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let address = text.parse().or_else(|_| text.parse().map(|ip: IpAddr| (ip, 53).into()));
-        address
-            .map(Self)
-            .map_err(|_| "expected an address such as 192.0.2.1:53 or [2001:db8::1]:53")
-    }
 }

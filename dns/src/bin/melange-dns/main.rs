@@ -6,16 +6,17 @@ mod mdns;
 mod metrics;
 mod proxy;
 mod query;
+mod rules;
 mod serve;
 mod system;
-mod zones;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// An authoritative DNS server, a checker of zone files and a client.
+/// An authoritative DNS server, a checker of zone files, a client, a caching proxy and multicast DNS.
 #[derive(Parser)]
 #[command(
     name = "melange-dns",

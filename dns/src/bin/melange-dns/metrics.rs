@@ -1,61 +1,103 @@
 //! The page that Prometheus reads.
 
 use std::fmt::Write;
-use std::net::SocketAddr;
+use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
-use std::thread;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use arc_swap::ArcSwap;
-use melange_dns::Catalog;
-use melange_dns::server::Metrics;
-use tiny_http::Response;
+use anyhow::{Context, Result};
+use melange_dns::fleet::Fleet;
+use melange_dns::server::{Metrics, Server};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-/// What is said of the zones.
-#[derive(Default)]
-pub(crate) struct Page(ArcSwap<String>);
+const CONNECTIONS: usize = 16;
+const DEADLINE: Duration = Duration::from_secs(5);
+const MAX_REQUEST: u64 = 16 << 10;
 
-impl Page {
-    pub(crate) fn describe(&self, catalog: &Catalog, failed: usize) {
-        let mut text = format!(
-            "# HELP melange_dns_zones_failed Zones whose last load failed.\n\
-             # TYPE melange_dns_zones_failed gauge\nmelange_dns_zones_failed {failed}\n\
-             # HELP melange_dns_zone_serial The version of a zone that is served.\n\
-             # TYPE melange_dns_zone_serial gauge\n"
-        );
-        for zone in catalog.zones() {
-            // A name is printable ASCII, whose backslashes and quotes `Debug` escapes as Prometheus does.
-            let _ = writeln!(
-                text,
-                "melange_dns_zone_serial{{zone={:?}}} {}",
-                zone.origin().to_string(),
-                zone.serial()
-            );
-        }
-        self.0.store(text.into());
-    }
-}
-
-pub(crate) struct Endpoint(tiny_http::Server);
+pub(crate) struct Endpoint(TcpListener);
 
 impl Endpoint {
     pub(crate) fn bind(address: SocketAddr) -> Result<Self> {
-        tiny_http::Server::http(address)
+        TcpListener::bind(address)
             .map(Self)
-            .map_err(|error| anyhow!("cannot serve metrics on {address}: {error}"))
+            .with_context(|| format!("cannot serve metrics on {address}"))
     }
 
-    pub(crate) fn serve(self, metrics: Arc<Metrics>, page: Arc<Page>) {
-        tracing::info!("metrics at http://{}/metrics", self.0.server_addr());
-        thread::spawn(move || {
-            for request in self.0.incoming_requests() {
-                let response = match request.url() {
-                    "/metrics" => Response::from_string(format!("{metrics}{}", page.0.load())),
-                    _ => Response::from_string("see /metrics\n").with_status_code(404),
-                };
-                // The client may have gone.
-                let _ = request.respond(response);
+    /// `rejected` says whether the last reload was.
+    pub(crate) fn serve(self, server: &Server<Fleet>, rejected: Arc<AtomicBool>) -> Result<()> {
+        let (_entered, fleet, metrics) =
+            (server.runtime().enter(), server.service().clone(), server.metrics().clone());
+        self.0.set_nonblocking(true)?;
+        let listener = tokio::net::TcpListener::from_std(self.0)?;
+        tracing::info!("metrics at http://{}/metrics", listener.local_addr()?);
+        let page = Arc::new(move || page(&metrics, &fleet, rejected.load(Ordering::Relaxed)));
+        tokio::spawn(async move {
+            let mut open = JoinSet::new();
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => {
+                        _ = open.spawn(timeout(DEADLINE, answer(stream, page.clone())));
+                    }
+                    Err(_) => sleep(Duration::from_millis(100)).await,
+                }
+                if open.len() >= CONNECTIONS {
+                    open.join_next().await;
+                }
             }
         });
+        Ok(())
     }
+}
+
+async fn answer(mut stream: TcpStream, page: Arc<impl Fn() -> String>) -> io::Result<()> {
+    let (mut bytes, mut input) = (Vec::new(), (&mut stream).take(MAX_REQUEST));
+    let found = loop {
+        if input.read_buf(&mut bytes).await? == 0 {
+            return Ok(());
+        }
+        let mut headers = [httparse::EMPTY_HEADER; 64];
+        let mut request = httparse::Request::new(&mut headers);
+        if request.parse(&bytes).map_err(io::Error::other)?.is_complete() {
+            break request.path.and_then(|path| path.split('?').next()) == Some("/metrics");
+        }
+    };
+    let (status, body) =
+        if found { ("200 OK", page()) } else { ("404 Not Found", "see /metrics\n".into()) };
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4\r\nContent-Length: {}\r\nConnection: close",
+        body.len()
+    );
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await
+}
+
+fn page(metrics: &Metrics, fleet: &Fleet, rejected: bool) -> String {
+    let (mut text, status) = (metrics.to_string(), fleet.status());
+    let failed = status.iter().filter(|zone| zone.failed || zone.served.is_none()).count();
+    // A name is printable ASCII, whose backslashes and quotes `Debug` escapes as Prometheus does.
+    let serials = status.iter().filter_map(|zone| {
+        Some(format!("{{zone={:?}}} {}", zone.origin.to_string(), zone.served?.0))
+    });
+    for (name, help, samples) in [
+        (
+            "reload_rejected",
+            "Whether the last reload was refused as a whole.",
+            vec![format!(" {}", u8::from(rejected))],
+        ),
+        (
+            "zones_failed",
+            "Zones whose last load failed, or that have no data.",
+            vec![format!(" {failed}")],
+        ),
+        ("zone_serial", "The version of a zone that is served.", serials.collect()),
+    ] {
+        // A string takes every write.
+        let _ = writeln!(text, "# HELP melange_dns_{name} {help}\n# TYPE melange_dns_{name} gauge");
+        let _ = samples.iter().try_for_each(|sample| writeln!(text, "melange_dns_{name}{sample}"));
+    }
+    text
 }

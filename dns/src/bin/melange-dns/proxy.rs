@@ -8,8 +8,8 @@ use melange_dns::proxy::{IpNet, Policy, Proxy};
 use melange_dns::server::{Settings, Sockets};
 use nix::sys::signal::Signal;
 
-use crate::config::Address;
 use crate::system;
+use crate::values::Address;
 
 /// Forward queries to other resolvers, and cache their answers. SIGTERM stops the proxy
 #[derive(clap::Args)]

@@ -1,37 +1,48 @@
 //! `melange-dns serve`: binds, gives up root, loads, and then follows signals.
 
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
-use melange_dns::Catalog;
-use melange_dns::server::{Authority, Server, Sockets};
+use anyhow::{Context, Result, ensure};
+use melange_dns::fleet::{Fleet, Plan};
+use melange_dns::server::Sockets;
 use melange_dns::text::printable;
 use nix::sys::signal::Signal;
 
-use crate::config::{Arguments, Config, Process};
-use crate::metrics::{Endpoint, Page};
-use crate::{system, zones};
+use crate::config::{Arguments, Process};
+use crate::metrics::Endpoint;
+use crate::system;
 
 pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     let signals = system::prepare()?;
-    let config = arguments.resolve()?;
-    ensure!(
-        !config.zones.is_empty(),
-        "there is no zone to serve; name one with --zone ORIGIN=FILE, or a folder of ORIGIN.zone files with --zone-dir"
-    );
-    let sockets = Sockets::bind(config.process.settings.clone())?;
-    let endpoint = config.process.metrics.map(Endpoint::bind).transpose()?;
-    system::become_user(config.process.user.as_deref())?;
+    let (process, plan) = arguments.resolve()?;
+    let mut sockets = Sockets::bind(process.settings.clone())?;
+    if let Some(tls) = &process.tls {
+        sockets.bind_tls(&tls.listen, &tls.certificate, &tls.key)?;
+    }
+    let endpoint = process.metrics.map(Endpoint::bind).transpose()?;
+    system::become_user(process.user.as_deref())?;
+    let _lock = process
+        .state_dir
+        .as_deref()
+        .map(|folder| lock(folder).with_context(|| folder.display().to_string()))
+        .transpose()?;
 
     // A long load must not delay a stop, so it has its own thread. Reloads asked for during one
     // make one more.
     let (reload, reloads) = mpsc::sync_channel(1);
     let (end, ended) = mpsc::channel();
     let failure = end.clone();
-    thread::spawn(move || failure.send(serve(&arguments, &config, sockets, endpoint, &reloads)));
+    thread::spawn(move || {
+        failure.send(serve(&arguments, &process, plan, sockets, endpoint, &reloads))
+    });
     thread::spawn(move || {
         while signals.wait() == Ok(Signal::SIGHUP) {
             let _ = reload.try_send(());
@@ -42,59 +53,67 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     ended.recv()?.map(|()| ExitCode::SUCCESS)
 }
 
+/// Two servers must not write the same journals.
+fn lock(folder: &Path) -> Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let folder = File::open(folder)?;
+    folder.try_lock().context("another server keeps its state here")?;
+    Ok(folder)
+}
+
 fn serve(
     arguments: &Arguments,
-    config: &Config,
+    process: &Process,
+    plan: Plan,
     sockets: Sockets,
     endpoint: Option<Endpoint>,
     reloads: &mpsc::Receiver<()>,
 ) -> Result<()> {
-    let page = Arc::new(Page::default());
-    let (catalog, failed) = load(config, &Catalog::default(), &page);
-    ensure!(failed < config.zones.len(), "no zone could be loaded");
-    let server = sockets.serve(catalog)?;
-    if let Some(endpoint) = endpoint {
-        endpoint.serve(server.metrics().clone(), page.clone());
-    }
+    let (fleet, rejected) =
+        (Fleet::new(process.settings.responder()?), Arc::new(AtomicBool::new(false)));
+    load(&fleet, plan);
+    ensure!(!fleet.status().iter().all(|zone| zone.failed), "no zone could be loaded");
+    let server = sockets.run(fleet.clone())?;
+    endpoint.map(|endpoint| endpoint.serve(&server, rejected.clone())).transpose()?;
     for address in server.addresses() {
         tracing::info!("listening on {address}");
     }
     for () in reloads {
-        reload(arguments, &config.process, &server, &page);
+        let config = arguments.resolve();
+        rejected.store(config.is_err(), Ordering::Relaxed);
+        match config {
+            Ok((new, plan)) => {
+                if new.state_dir != process.state_dir {
+                    tracing::error!(
+                        "nothing is reloaded: the folder of the state changes only at a restart"
+                    );
+                    continue;
+                } else if new != *process {
+                    tracing::warn!(
+                        "only zones, keys and rules are reloaded; the other settings change at a restart"
+                    );
+                }
+                load(&fleet, plan);
+                tracing::info!("reloaded");
+            }
+            Err(error) => {
+                tracing::error!("nothing is reloaded: {}", printable(&format!("{error:#}")));
+            }
+        }
     }
     Ok(())
 }
 
-fn reload(
-    arguments: &Arguments,
-    process: &Process,
-    server: &Server<Authority<Catalog>>,
-    page: &Page,
-) {
-    let config = match arguments.resolve() {
-        Ok(config) => config,
-        Err(error) => {
-            return tracing::error!("nothing is reloaded: {}", printable(&format!("{error:#}")));
-        }
-    };
-    if config.process != *process {
-        tracing::warn!("only the zones are reloaded; the other settings change at a restart");
-    }
-    server.service().replace(load(&config, &server.service().source(), page).0);
-    tracing::info!("reloaded");
-}
-
-fn load(config: &Config, before: &Catalog, page: &Page) -> (Catalog, usize) {
+fn load(fleet: &Fleet, plan: Plan) {
     let start = Instant::now();
-    let (catalog, failed) = zones::load(&config.zones, before);
-    let records: usize = catalog.zones().map(|zone| zone.record_count()).sum();
-    tracing::info!(
-        zones = config.zones.len(),
-        failed,
-        records,
-        "loaded in {:.3?}",
-        start.elapsed()
-    );
-    page.describe(&catalog, failed);
-    (catalog, failed)
+    fleet.follow(plan);
+    let status = fleet.status();
+    let records: usize =
+        status.iter().filter_map(|zone| zone.served).map(|(_, records)| records).sum();
+    let failed = status.iter().filter(|zone| zone.failed).count();
+    tracing::info!(zones = status.len(), failed, records, "loaded in {:.3?}", start.elapsed());
+    for record in fleet.ds_records() {
+        // A server goes on without a reader.
+        let _ = writeln!(io::stdout(), "{record}");
+    }
 }

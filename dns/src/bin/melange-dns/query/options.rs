@@ -10,10 +10,21 @@ use melange_dns::text::{parse_class, parse_type};
 use melange_dns::wire::{Class, NameBuf, Type};
 
 const SECTIONS: [&str; 6] = ["comments", "question", "answer", "authority", "additional", "stats"];
-/// With those that change nothing here, as the output is always as they ask.
-const SWITCHES: [&str; 12] = [
-    "tcp", "ignore", "recurse", "dnssec", "cdflag", "adflag", "nsid", "edns", "short", "json",
-    "cmd", "cookie",
+/// The last three are taken, and change nothing.
+const SWITCHES: [&str; 13] = [
+    "tcp",
+    "ignore",
+    "recurse",
+    "dnssec",
+    "cdflag",
+    "adflag",
+    "nsid",
+    "edns",
+    "short",
+    "json",
+    "cmd",
+    "multiline",
+    "cookie",
 ];
 const VALUES: [&str; 4] = ["bufsize", "timeout", "tries", "retry"];
 

@@ -1,0 +1,80 @@
+//! Response rate limiting, so that forged queries cannot turn a server on their supposed sender.
+
+use std::hash::{BuildHasher, Hash};
+use std::net::IpAddr;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use hashbrown::DefaultHashBuilder;
+
+use crate::wire::{Name, Type};
+
+const BUCKETS: usize = 1 << 16;
+/// How many times the rate a network gets of all kinds together, as names under a wildcard never repeat.
+const ALL_KINDS: u32 = 10;
+const COUNT: u64 = (1 << 32) - 1;
+
+/// Counts the datagrams that go to each network, a /24 or a /56, in each second. Workers share
+/// it without a lock, and may then miss a few.
+#[derive(Debug)]
+pub struct RateLimit {
+    rate: u32,
+    /// Each has 32 bits of a hash of what it counts and of the second, and a count.
+    buckets: Box<[AtomicU64]>,
+    hasher: DefaultHashBuilder,
+}
+
+/// What becomes of a response.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Send,
+    /// It is sent empty and truncated, so that a real client asks over TCP.
+    Slip,
+    Drop,
+}
+
+impl RateLimit {
+    /// The equal responses that one network gets in a second, by default.
+    pub const DEFAULT_RATE: NonZero<u32> = NonZero::new(200).unwrap();
+
+    /// Lets one network have `rate` equal answers in a second, as many responses without an
+    /// answer, and ten times as many in all.
+    pub fn new(rate: NonZero<u32>) -> Self {
+        let buckets = std::iter::repeat_with(AtomicU64::default).take(BUCKETS).collect();
+        Self { rate: rate.get(), buckets, hasher: DefaultHashBuilder::default() }
+    }
+
+    /// Counts a response, which has an answer if the question is given.
+    #[inline]
+    pub(super) fn judge(
+        &self,
+        client: IpAddr,
+        answered: Option<(Name<'_>, Type)>,
+        now: u32,
+    ) -> Verdict {
+        let network = match client {
+            IpAddr::V4(address) => u128::from(address.to_bits() >> 8) | 1 << 64,
+            IpAddr::V6(address) => address.to_bits() >> 72,
+        };
+        let over = self.count((network, answered), now).checked_sub(self.rate);
+        match over
+            .or_else(|| self.count(network, now).checked_sub(self.rate.saturating_mul(ALL_KINDS)))
+        {
+            None => Verdict::Send,
+            Some(over) if over.is_multiple_of(2) => Verdict::Slip,
+            Some(_) => Verdict::Drop,
+        }
+    }
+
+    /// How many came before in this second.
+    fn count(&self, what: impl Hash, now: u32) -> u32 {
+        let hash = self.hasher.hash_one(what);
+        let Some(bucket) = self.buckets.get((hash & 0xffff) as usize) else { return 0 };
+        let tag = (hash ^ u64::from(now) << 32) & !COUNT;
+        let before = Some(bucket.load(Relaxed))
+            .filter(|held| held & !COUNT == tag)
+            .map_or(0, |held| held & COUNT);
+        bucket.store(tag | before.saturating_add(1).min(COUNT), Relaxed);
+        before.try_into().unwrap_or(u32::MAX)
+    }
+}

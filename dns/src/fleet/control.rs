@@ -1,0 +1,223 @@
+//! The messages that are not plain queries: transfers, notices, updates, and all that are signed.
+
+use std::sync::Arc;
+
+use mpl_runtime::Build;
+
+use super::managed::Managed;
+use super::schedule::Job;
+use super::{Fleet, Role, seconds};
+use crate::text::Mnemonic;
+use crate::transfer;
+use crate::tsig::{Key, Session, Signature, TsigError};
+use crate::wire::{
+    Class, Dns, DnsBuilder, EdnsBuilder, Opcode, Question, Rcode, Record, RecordData, Type,
+};
+use crate::{Client, Transport};
+
+/// One message, and the way back to its sender.
+struct Request<'r> {
+    message: Dns<'r>,
+    client: Client,
+    key: Option<Arc<Key>>,
+    session: Option<Session>,
+    /// The room that a signature needs.
+    spare: usize,
+    send: &'r mut dyn FnMut(Vec<u8>) -> Option<()>,
+}
+
+impl Fleet {
+    /// Handles `message`. `None` where the client has gone, or a response cannot be built.
+    pub(super) fn control(
+        &self,
+        message: &[u8],
+        client: Client,
+        send: &mut dyn FnMut(Vec<u8>) -> Option<()>,
+    ) -> Option<()> {
+        let (message, keys) = (Dns::parse(message).ok()?, self.keys.load_full());
+        let signature = Signature::of(&message);
+        let key = signature.and_then(|signature| signature.key(&keys)).cloned();
+        let (session, spare) =
+            (key.clone().map(Session::new), signature.map_or(0, |signature| signature.size()));
+        let mut request = Request { message, client, key, session, spare, send };
+        if message.additionals().filter(|record| record.rtype() == Type::TSIG).count()
+            != signature.iter().count()
+        {
+            request.session = None;
+            return request.reply(Rcode::FORM_ERR);
+        }
+        if let Some(signature) = signature
+            && let Err(error) = request
+                .session
+                .as_mut()
+                .map_or(Err(TsigError::BadKey), |session| session.verify(&message, seconds()))
+        {
+            let mut response = request.response(Rcode::NOT_AUTH)?;
+            signature.refuse(&mut response, error, request.session.as_mut(), seconds()).ok()?;
+            return (request.send)(response);
+        }
+
+        let question = message.questions().next().filter(|_| message.question_count() == 1);
+        let zone = question
+            .filter(|it| it.class() == Class::IN)
+            .and_then(|it| self.zones.load().get(&it.name().into()).cloned());
+        let outcome = match (message.opcode(), question, zone) {
+            (Opcode::QUERY, Some(question), _) if !question.rtype().is_transfer() => {
+                return self.query(&mut request, signature?);
+            }
+            (Opcode::UPDATE | Opcode::NOTIFY, Some(question), _)
+                if question.rtype() != Type::SOA =>
+            {
+                Rcode::FORM_ERR
+            }
+            (_, None, _) => Rcode::FORM_ERR,
+            (_, _, None) => Rcode::NOT_AUTH,
+            (Opcode::UPDATE, _, Some(zone)) => self.update(&request, &zone),
+            (Opcode::NOTIFY, _, Some(zone)) => self.notice(&request, &zone),
+            (_, Some(question), Some(zone)) => return request.transfer(question, &zone),
+        };
+        request.reply(outcome)
+    }
+
+    fn query(&self, request: &mut Request<'_>, signature: Signature<'_>) -> Option<()> {
+        let mut responder = self.authority.responder().reserving(request.spare);
+        let mut buffer = vec![0; u16::MAX.into()];
+        let size = responder
+            .respond(&*self.authority.source(), &signature.stripped(), request.client, &mut buffer)?
+            .len();
+        buffer.truncate(size);
+        request.sign_and_send(buffer)
+    }
+
+    fn update(&self, request: &Request<'_>, zone: &Managed) -> Rcode {
+        let (plan, Request { client, message, key, .. }) = (zone.plan.load_full(), request);
+        if !matches!(&plan.role, Role::Primary(primary) if primary.allow_update.iter().any(|rule| rule.admits_update(*client, key.as_deref(), message)))
+        {
+            request.refused("an update", zone);
+            return Rcode::REFUSED;
+        }
+        let outcome = zone.update(message);
+        if outcome == Ok(true) {
+            self.announce(zone);
+        }
+        let rcode = outcome.err().unwrap_or(Rcode::NO_ERROR);
+        tracing::info!(
+            "zone {}: an update from {} gets {}",
+            plan.origin,
+            client.address.ip(),
+            Mnemonic(rcode)
+        );
+        rcode
+    }
+
+    /// A notice only makes the zone ask its primaries, so it needs no key where it is from one.
+    fn notice(&self, request: &Request<'_>, zone: &Managed) -> Rcode {
+        let plan = zone.plan.load();
+        let Role::Secondary(secondary) = &plan.role else { return Rcode::NOT_AUTH };
+        let signed_by =
+            |key: &Arc<Key>| request.key.as_ref().is_some_and(|used| used.name() == key.name());
+        if !secondary.primaries.iter().any(|it| {
+            it.address.ip() == request.client.address.ip() || it.key.as_ref().is_some_and(signed_by)
+        }) {
+            request.refused("a notice", zone);
+            return Rcode::REFUSED;
+        }
+        self.schedule.add(&Job::Maintain(plan.origin), super::GATHER);
+        Rcode::NO_ERROR
+    }
+}
+
+impl Request<'_> {
+    fn transfer(&mut self, question: Question<'_>, zone: &Managed) -> Option<()> {
+        let (plan, version, address) =
+            (zone.plan.load_full(), zone.version.load_full(), self.client.address.ip());
+        if !plan.allow_transfer.iter().any(|rule| rule.admits(address, self.key.as_deref())) {
+            self.refused("a transfer", zone);
+            return self.reply(Rcode::REFUSED);
+        }
+        let Some(served) = &version.zone else { return self.reply(Rcode::SERV_FAIL) };
+        let has = match (
+            question.rtype(),
+            self.message.authorities().next().map(|soa| soa.data()),
+            self.client.transport,
+        ) {
+            (Type::AXFR, _, Transport::Udp) => return self.reply(Rcode::NOT_IMP),
+            (Type::AXFR, ..) => None,
+            // The SOA alone tells the client to come over TCP if it is behind (RFC 1995 section 2).
+            (_, Some(RecordData::Soa { .. }), Transport::Udp) => Some(served.serial()),
+            (_, Some(RecordData::Soa { serial, .. }), _) => Some(serial),
+            _ => return self.reply(Rcode::FORM_ERR),
+        };
+        let (header, mut question) =
+            (DnsBuilder { authoritative: true, ..self.header(Rcode::NO_ERROR) }, Some(question));
+        let mut records = transfer::records(served, version.history.iter(), has).peekable();
+        while records.peek().is_some() {
+            let Ok(message) = transfer::message(&header, question.take(), &mut records, self.spare)
+            else {
+                return self.reply(Rcode::SERV_FAIL);
+            };
+            self.sign_and_send(message)?;
+        }
+        if self.client.transport == Transport::Tcp {
+            tracing::info!(
+                serial = served.serial(),
+                from = has,
+                "zone {} went to {address}",
+                plan.origin
+            );
+        }
+        Some(())
+    }
+
+    /// Datagrams can be forged without end, so only refusals on streams are logged.
+    fn refused(&self, what: &str, zone: &Managed) {
+        if self.client.transport == Transport::Tcp || self.key.is_some() {
+            tracing::warn!(
+                "zone {}: {what} from {} is refused",
+                zone.plan.load().origin,
+                self.client.address.ip()
+            );
+        }
+    }
+
+    fn header(&self, rcode: Rcode) -> DnsBuilder<'static> {
+        DnsBuilder {
+            id: self.message.id(),
+            response: true,
+            opcode: self.message.opcode(),
+            rcode,
+            ..Default::default()
+        }
+    }
+
+    fn response(&self, rcode: Rcode) -> Option<Vec<u8>> {
+        let questions = &Vec::from_iter(self.message.questions().next());
+        let edns = self
+            .message
+            .additionals()
+            .find(|record| record.rtype() == Type::OPT)
+            .map(|_: Record<'_>| EdnsBuilder::default());
+        let authoritative = self.message.opcode() == Opcode::NOTIFY && rcode == Rcode::NO_ERROR;
+        DnsBuilder {
+            authoritative,
+            questions,
+            additionals: &Vec::from_iter(edns),
+            ..self.header(rcode)
+        }
+        .to_bytes()
+        .ok()
+    }
+
+    fn reply(&mut self, rcode: Rcode) -> Option<()> {
+        self.sign_and_send(self.response(rcode)?)
+    }
+
+    fn sign_and_send(&mut self, mut response: Vec<u8>) -> Option<()> {
+        self.session
+            .as_mut()
+            .map(|session| session.sign(&mut response, seconds()))
+            .transpose()
+            .ok()?;
+        (self.send)(response)
+    }
+}

@@ -1,0 +1,325 @@
+//! A server among others: the primary of some zones and the secondary of others, with updates,
+//! signing and transfers.
+//!
+//! A [`Plan`] says what to do, and a [`Fleet`] does it as a [`Service`]. Plain queries are
+//! answered on the workers; all else is deferred, and changes reach the workers as a new catalog.
+
+mod control;
+mod files;
+mod journal;
+mod managed;
+mod members;
+mod plan;
+mod primary;
+mod remote;
+mod schedule;
+mod secondary;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use managed::{Listing, Managed};
+pub use plan::{Plan, PrimaryPlan, Remote, Role, Rule, SecondaryPlan, Signing, ZonePlan};
+use schedule::{Job, Schedule};
+
+use crate::server::{Authority, Handled, Replies, Service, now, seconds};
+use crate::tsig::Key;
+use crate::wire::NameBuf;
+use crate::zone::Rr;
+use crate::{Catalog, Client, Responder, Transport};
+
+/// The threads that wait for other servers.
+const MAINTAINERS: usize = 8;
+/// Changes and notices that come within this time share one round of messages.
+const GATHER: Duration = Duration::from_millis(50);
+
+type Zones = HashMap<NameBuf, Arc<Managed>>;
+
+/// The zones of a server, and all that keeps them current.
+#[derive(Debug)]
+pub struct Fleet {
+    authority: Authority<Catalog>,
+    zones: ArcSwap<Zones>,
+    keys: ArcSwap<Vec<Arc<Key>>>,
+    /// Held to change which zones there are, and to make a catalog of them.
+    arranging: Mutex<()>,
+    publishing: Mutex<()>,
+    schedule: Arc<Schedule>,
+}
+
+/// How one zone stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its name.
+    pub origin: NameBuf,
+    /// The serial and the number of records of the version that is served, if one is.
+    pub served: Option<(u32, usize)>,
+    /// Whether its file or its journal failed to load when it was last read.
+    pub failed: bool,
+}
+
+impl Fleet {
+    /// A server with no zones yet. Its threads end soon after it is dropped.
+    pub fn new(responder: Responder) -> Arc<Self> {
+        let fleet = Arc::new(Self {
+            authority: Authority::new(Catalog::default(), responder.deferring()),
+            zones: ArcSwap::default(),
+            keys: ArcSwap::default(),
+            arranging: Mutex::default(),
+            publishing: Mutex::default(),
+            schedule: Arc::default(),
+        });
+        for _ in 0..MAINTAINERS {
+            let (fleet, schedule) = (Arc::downgrade(&fleet), fleet.schedule.clone());
+            thread::spawn(move || {
+                while fleet.strong_count() > 0 {
+                    schedule.run_one(|job| {
+                        fleet.upgrade().into_iter().for_each(|fleet| fleet.run(job));
+                    });
+                }
+            });
+        }
+        fleet
+    }
+
+    /// Reads every zone of `plan`, and then serves them all at once in the place of those before.
+    /// A zone that fails to load keeps its last good version.
+    pub fn follow(&self, plan: Plan) {
+        let arranging = self.arranging.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = self.zones.load_full();
+        let managed = |plan: ZonePlan| {
+            let same_role = |old: &&Arc<Managed>| {
+                old.listed.is_none()
+                    && std::mem::discriminant(&old.plan.load().role)
+                        == std::mem::discriminant(&plan.role)
+            };
+            let (origin, old) = (plan.origin, before.get(&plan.origin).filter(same_role).cloned());
+            let plan = Arc::new(plan);
+            (
+                origin,
+                old.inspect(|old| old.plan.store(plan.clone()))
+                    .unwrap_or_else(|| Managed::new(plan, None).into()),
+            )
+        };
+        let mut zones: Zones = plan.zones.into_iter().map(managed).collect();
+        self.keys.store(plan.keys.into());
+        let mut changed = load_all(&zones.values().collect::<Vec<_>>());
+        for catalog in zones.values().filter(|zone| is_catalog(zone)).cloned().collect::<Vec<_>>() {
+            changed.extend(adopt_members(&catalog, &before, &mut zones));
+        }
+        for origin in before.keys().filter(|origin| !zones.contains_key(origin)) {
+            tracing::info!("zone {origin} is no longer served");
+        }
+        self.switch_to(zones);
+        drop(arranging);
+        for (origin, zone) in self.zones.load().iter() {
+            let plan = zone.plan.load();
+            if !matches!(&plan.role, Role::Primary(primary) if primary.signing.is_none()) {
+                self.schedule.add(&Job::Maintain(*origin), Duration::ZERO);
+            }
+            if !plan.notify.is_empty() && changed.contains(origin) {
+                self.schedule.add(&Job::Notify(*origin), GATHER);
+            }
+        }
+    }
+
+    /// How each zone stands.
+    pub fn status(&self) -> Vec<Status> {
+        let status = |(origin, zone): (&NameBuf, &Arc<Managed>)| Status {
+            origin: *origin,
+            served: zone
+                .version
+                .load()
+                .zone
+                .as_ref()
+                .map(|zone| (zone.serial(), zone.record_count())),
+            failed: zone.failed.load(Ordering::Relaxed),
+        };
+        self.zones.load().iter().map(status).collect()
+    }
+
+    /// For each zone that is signed here, the record that its parent is to publish.
+    pub fn ds_records(&self) -> Vec<Rr> {
+        self.zones.load().values().filter_map(|zone| zone.ds()).collect()
+    }
+
+    fn run(&self, job: &Job) {
+        let (Job::Maintain(origin) | Job::Notify(origin)) = *job;
+        let Some(zone) = self.zones.load().get(&origin).cloned() else { return };
+        if *job == Job::Notify(origin) {
+            return notify(&zone);
+        }
+        let (changed, again) = zone.maintain();
+        again.inspect(|wait| self.schedule.add(job, *wait));
+        if changed {
+            self.announce(&zone);
+        }
+        if changed && is_catalog(&zone) {
+            let _arranging = self.arranging.lock().unwrap_or_else(PoisonError::into_inner);
+            let before = self.zones.load_full();
+            let mut zones = Zones::clone(&before);
+            zones.retain(|_, member| member.listed.as_ref().is_none_or(|it| it.catalog != origin));
+            // A reload may have taken the catalog away.
+            let new = if before.contains_key(&origin) {
+                adopt_members(&zone, &before, &mut zones)
+            } else {
+                HashSet::new()
+            };
+            self.switch_to(zones);
+            for member in new {
+                self.schedule.add(&Job::Maintain(member), Duration::ZERO);
+            }
+        }
+    }
+
+    /// Serves the newest version of `zone`, and tells its secondaries.
+    fn announce(&self, zone: &Managed) {
+        let (_publishing, plan) =
+            (self.publishing.lock().unwrap_or_else(PoisonError::into_inner), zone.plan.load());
+        if let Some(zone) = self.zones.load().get(&plan.origin) {
+            let mut catalog = Catalog::clone(&self.authority.source());
+            enter(&mut catalog, zone);
+            self.authority.replace(catalog);
+        }
+        if !plan.notify.is_empty() {
+            self.schedule.add(&Job::Notify(plan.origin), GATHER);
+        }
+    }
+
+    fn switch_to(&self, zones: Zones) {
+        let (_publishing, mut catalog) =
+            (self.publishing.lock().unwrap_or_else(PoisonError::into_inner), Catalog::default());
+        for zone in zones.values() {
+            enter(&mut catalog, zone);
+        }
+        self.zones.store(zones.into());
+        self.authority.replace(catalog);
+    }
+}
+
+fn is_catalog(zone: &Managed) -> bool {
+    matches!(&zone.plan.load().role, Role::Secondary(plan) if plan.is_catalog)
+}
+
+fn enter(catalog: &mut Catalog, zone: &Managed) {
+    match zone.version.load().zone.clone() {
+        _ if is_catalog(zone) => {}
+        Some(served) => catalog.insert(served),
+        None => catalog.insert_failed(zone.plan.load().origin.as_name()),
+    }
+}
+
+/// Loads on every core, and returns the names of the zones that have a new version.
+fn load_all(zones: &[&Arc<Managed>]) -> HashSet<NameBuf> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let taken = std::iter::from_fn(|| zones.get(next.fetch_add(1, Ordering::Relaxed)));
+        taken.filter(|zone| zone.load()).map(|zone| zone.plan.load().origin).collect::<Vec<_>>()
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..thread::available_parallelism().map_or(1, Into::into))
+            .map(|_| scope.spawn(work))
+            .collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap_or_default()).collect()
+    })
+}
+
+/// Puts the members of `catalog` into `zones`, and returns the names of the new ones. While it is
+/// broken or has expired, they stay as they were `before`.
+fn adopt_members(catalog: &Managed, before: &Zones, zones: &mut Zones) -> HashSet<NameBuf> {
+    let (plan, mut new) = (catalog.plan.load_full(), HashSet::new());
+    let Role::Secondary(role) = &plan.role else { return new };
+    let old = before.iter().filter_map(|(name, zone)| {
+        Some((*name, (zone.listed.as_ref().filter(|it| it.catalog == plan.origin)?.entry, zone)))
+    });
+    let mut old: HashMap<_, _> = old.collect();
+    let listed = catalog.version.load().zone.as_ref().and_then(|zone| {
+        members::of(zone)
+            .inspect_err(|cause| tracing::error!("the catalog {} is ignored: {cause}", plan.origin))
+            .ok()
+    });
+    for (origin, entry) in
+        listed.unwrap_or_else(|| old.iter().map(|(name, (entry, _))| (*name, *entry)).collect())
+    {
+        if zones.contains_key(&origin) {
+            tracing::warn!("the catalog {} lists {origin}, which is served already", plan.origin);
+            continue;
+        }
+        let role = Role::Secondary(SecondaryPlan { is_catalog: false, ..role.clone() });
+        let own = Arc::new(ZonePlan { origin, role, ..ZonePlan::clone(&plan) });
+        // Under another entry, a zone starts afresh (section 5.4).
+        let zone = match old.remove(&origin) {
+            Some((same, zone)) if same == entry => zone.clone(),
+            reset => {
+                reset.inspect(|(_, zone)| zone.forget());
+                new.insert(origin);
+                Managed::new(own.clone(), Some(Listing { catalog: plan.origin, entry }.into()))
+                    .into()
+            }
+        };
+        zone.plan.store(own);
+        zone.load();
+        zones.insert(origin, zone);
+    }
+    old.iter()
+        .filter(|(name, _)| !zones.contains_key(name))
+        .for_each(|(_, (_, zone))| zone.forget());
+    new
+}
+
+/// Tells all at once, so that a silent server delays no other.
+fn notify(zone: &Managed) {
+    let (plan, Some(served)) = (zone.plan.load_full(), &zone.version.load_full().zone) else {
+        return;
+    };
+    thread::scope(|scope| {
+        for remote in &plan.notify {
+            scope.spawn(move || {
+                remote.notify(served).map_err(|error| {
+                    tracing::warn!(
+                        "zone {}: {} takes no notice: {error}",
+                        served.origin(),
+                        remote.address
+                    );
+                })
+            });
+        }
+    });
+}
+
+impl Service for Fleet {
+    type Worker = Responder;
+
+    fn worker(&self, transport: Transport) -> Responder {
+        self.authority.worker(transport)
+    }
+
+    #[inline]
+    fn prepare(&self, worker: &mut Responder, messages: &[&[u8]]) {
+        self.authority.prepare(worker, messages);
+    }
+
+    #[inline]
+    fn handle(
+        &self,
+        worker: &mut Responder,
+        message: &[u8],
+        client: Client,
+        buffer: &mut [u8],
+    ) -> Handled {
+        self.authority.handle(worker, message, client, buffer)
+    }
+
+    async fn resolve(self: Arc<Self>, message: Vec<u8>, client: Client, replies: Replies) {
+        let control = move || {
+            self.control(&message, client, &mut |response| replies.blocking_send(response).ok())
+        };
+        // It fails only while the server stops.
+        let _ = tokio::task::spawn_blocking(control).await;
+    }
+}

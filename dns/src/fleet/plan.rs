@@ -1,0 +1,129 @@
+//! What a server is to do for each of its zones.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use crate::sign::Algorithm;
+use crate::tsig::Key;
+use crate::wire::{Dns, NameBuf, Type};
+use crate::{Client, Transport};
+
+/// All the zones of a server.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The zones.
+    pub zones: Vec<ZonePlan>,
+    /// The keys that clients may sign with.
+    pub keys: Vec<Arc<Key>>,
+}
+
+/// One zone.
+#[derive(Clone, Debug)]
+pub struct ZonePlan {
+    /// Its name.
+    pub origin: NameBuf,
+    /// Where its data comes from.
+    pub role: Role,
+    /// Where its journal is. Updates, signing and secondaries need one.
+    pub state_dir: Option<PathBuf>,
+    /// Who may transfer it.
+    pub allow_transfer: Vec<Rule>,
+    /// Who is told when it changes.
+    pub notify: Vec<Remote>,
+}
+
+/// Where a zone's data comes from.
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// From a file, and from updates.
+    Primary(PrimaryPlan),
+    /// From other servers.
+    Secondary(SecondaryPlan),
+}
+
+/// A zone that this server is the source of.
+#[derive(Clone, Debug)]
+pub struct PrimaryPlan {
+    /// Its file, which is only read.
+    pub file: PathBuf,
+    /// Who may update it.
+    pub allow_update: Vec<Rule>,
+    /// How it is signed, if this server signs it.
+    pub signing: Option<Signing>,
+}
+
+/// A zone that this server copies.
+#[derive(Clone, Debug)]
+pub struct SecondaryPlan {
+    /// Whom to ask, in order.
+    pub primaries: Vec<Remote>,
+    /// Whether it lists other zones to copy in the same way (RFC 9432). It is then not served.
+    pub is_catalog: bool,
+    /// The most bytes of one transfer, with no name compressed.
+    pub max_transfer: u64,
+}
+
+/// How a zone is signed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signing {
+    /// The folder of its key, which is made if there is none.
+    pub key_dir: PathBuf,
+    /// The algorithm of a new key.
+    pub algorithm: Algorithm,
+    /// The seconds that a signature lasts.
+    pub validity: u32,
+}
+
+/// Another server.
+#[derive(Clone, Debug)]
+pub struct Remote {
+    /// Its address.
+    pub address: SocketAddr,
+    /// What to sign messages to it with.
+    pub key: Option<Arc<Key>>,
+}
+
+/// Who may do something. All that is given must hold, and one that has neither a network nor a
+/// key allows no one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rule {
+    /// Where the client is.
+    pub network: Option<IpNet>,
+    /// The key that it signs with.
+    pub key: Option<NameBuf>,
+    /// In an update, the name that every change is at or below.
+    pub below: Option<NameBuf>,
+    /// In an update, the type of every change.
+    pub rtype: Option<Type>,
+}
+
+impl Rule {
+    pub(super) fn admits(&self, address: IpAddr, key: Option<&Key>) -> bool {
+        (self.network.is_some() || self.key.is_some())
+            && self.network.is_none_or(|network| network.contains(&address))
+            && self
+                .key
+                .as_ref()
+                .is_none_or(|wanted| key.is_some_and(|key| key.name() == wanted.as_name()))
+    }
+
+    pub(super) fn admits_update(
+        &self,
+        client: Client,
+        key: Option<&Key>,
+        message: &Dns<'_>,
+    ) -> bool {
+        // Anyone can put another's address on a datagram.
+        let proven = self.key.is_some()
+            || client.transport == Transport::Tcp
+            || client.address.ip().is_loopback();
+        let within = message.authorities().all(|change| {
+            self.below.as_ref().is_none_or(|top| change.name().is_within(top.as_name()))
+                && self.rtype.is_none_or(|rtype| rtype == change.rtype())
+        });
+        proven && within && self.admits(client.address.ip(), key)
+    }
+}

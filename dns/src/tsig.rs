@@ -1,0 +1,343 @@
+//! Messages signed with a shared secret (RFC 8945).
+
+use std::sync::Arc;
+
+use mpl_runtime::{Build, BuildError, mpl};
+use ring::hmac;
+
+use crate::text::{TextError, wrong};
+use crate::wire::{
+    Class, Dns, DnsBuilder, DnsHeader, DnsOverrides, Name, NameBuf, Record, RecordBuilder,
+    RecordData, RecordDataBuilder, Type,
+};
+
+/// The seconds by which two clocks may differ.
+const FUDGE: u16 = 300;
+/// The most messages in a row that a transfer may leave unsigned (section 5.3.1).
+const MAX_UNSIGNED: usize = 99;
+
+mpl! {
+    /// What the MAC of a first message covers after that message (section 4.3.3).
+    packet Variables {
+        name: custom Name<'_>(false);
+        class: uint16 const(255);
+        ttl: uint32 const(0);
+        algorithm: custom Name<'_>(false);
+        timers: Timers;
+        error: uint16;
+        other: byte[prefix(uint16)];
+    }
+
+    packet Timers {
+        time_signed: uint48;
+        fudge: uint16;
+    }
+
+    packet PriorMac {
+        mac: byte[prefix(uint16)];
+    }
+
+    packet ServerTime {
+        seconds: uint48;
+    }
+}
+
+/// A secret, and the name by which both sides know it.
+#[derive(Debug)]
+pub struct Key {
+    name: NameBuf,
+    algorithm: NameBuf,
+    secret: hmac::Key,
+}
+
+impl Key {
+    /// A key with a `secret` in base64, for `hmac-sha256`, `hmac-sha384`, `hmac-sha512` or `hmac-sha1`.
+    pub fn new(name: NameBuf, algorithm: &str, secret: &str) -> Result<Self, TextError> {
+        let algorithm = algorithm.to_ascii_lowercase();
+        let hash = match algorithm.as_str() {
+            "hmac-sha256" => hmac::HMAC_SHA256,
+            "hmac-sha384" => hmac::HMAC_SHA384,
+            "hmac-sha512" => hmac::HMAC_SHA512,
+            "hmac-sha1" => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
+            _ => {
+                return Err(wrong!(
+                    "the algorithm of the key {name} is not hmac-sha256, hmac-sha384, hmac-sha512 or hmac-sha1"
+                ));
+            }
+        };
+        let secret = data_encoding::BASE64
+            .decode(secret.trim().as_bytes())
+            .ok()
+            .filter(|secret| !secret.is_empty());
+        let secret = secret.ok_or_else(|| wrong!("the secret of the key {name} is not base64"))?;
+        Ok(Self {
+            name: name.to_lowercase(),
+            algorithm: algorithm.parse().unwrap_or_default(),
+            secret: hmac::Key::new(hash, &secret),
+        })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> Name<'_> {
+        self.name.as_name()
+    }
+}
+
+/// Why a message is not taken as signed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TsigError {
+    /// It has no signature.
+    #[error("the message is not signed")]
+    Unsigned,
+    /// The key or its algorithm is not known.
+    #[error("the key is not known (BADKEY)")]
+    BadKey,
+    /// The MAC is wrong.
+    #[error("the signature is wrong (BADSIG)")]
+    BadSignature,
+    /// The clocks differ too much.
+    #[error("the clocks differ by too much (BADTIME)")]
+    BadTime,
+}
+
+impl TsigError {
+    const CODES: [(Self, u16); 3] =
+        [(Self::BadSignature, 16), (Self::BadKey, 17), (Self::BadTime, 18)];
+}
+
+/// The signature at the end of a message.
+#[derive(Clone, Copy, Debug)]
+pub struct Signature<'m> {
+    message: &'m [u8],
+    key: Name<'m>,
+    algorithm: Name<'m>,
+    time_signed: u64,
+    fudge: u16,
+    mac: &'m [u8],
+    original_id: u16,
+    error: u16,
+    other: &'m [u8],
+    size: usize,
+}
+
+impl<'m> Signature<'m> {
+    /// That of `message`, if its last record is one.
+    pub fn of(message: &Dns<'m>) -> Option<Self> {
+        let record: Record<'m> = message
+            .additionals()
+            .last()
+            .filter(|last| last.rtype() == Type::TSIG && last.class() == Class::ANY)?;
+        let RecordData::Tsig { algorithm, time_signed, fudge, mac, original_id, error, other } =
+            record.data()
+        else {
+            return None;
+        };
+        let (message, key, size) = (message.as_bytes(), record.name(), record.as_bytes().len());
+        Some(Self {
+            message,
+            key,
+            algorithm,
+            time_signed,
+            fudge,
+            mac,
+            original_id,
+            error,
+            other,
+            size,
+        })
+    }
+
+    /// The one of `keys` that it names.
+    pub fn key<'k>(&self, keys: &'k [Arc<Key>]) -> Option<&'k Arc<Key>> {
+        keys.iter().find(|key| key.name() == self.key && key.algorithm.as_name() == self.algorithm)
+    }
+
+    /// The message without it.
+    pub fn stripped(&self) -> Vec<u8> {
+        self.unsigned(None)
+    }
+
+    fn unsigned(&self, id: Option<u16>) -> Vec<u8> {
+        let mut bytes = self
+            .message
+            .get(..self.message.len().saturating_sub(self.size))
+            .unwrap_or_default()
+            .to_vec();
+        // The header was parsed, so it can be written.
+        let _ = rewrite_header(&mut bytes, id, -1);
+        bytes
+    }
+
+    /// The size of a signature like it.
+    pub fn size(&self) -> usize {
+        self.size.saturating_add(self.key.size())
+    }
+
+    /// Adds to `response` the record that tells why this signature was refused (section 5.2).
+    pub fn refuse(
+        &self,
+        response: &mut Vec<u8>,
+        error: TsigError,
+        session: Option<&mut Session>,
+        now: u64,
+    ) -> Result<(), BuildError> {
+        let code =
+            TsigError::CODES.iter().find(|(known, _)| *known == error).map_or(0, |(_, code)| *code);
+        if let (TsigError::BadTime, Some(session)) = (error, session) {
+            return session.append(
+                response,
+                self.time_signed,
+                code,
+                &ServerTimeBuilder { seconds: now }.to_bytes()?,
+            );
+        }
+        Signature { mac: &[], error: code, other: &[], ..*self }.append(response)
+    }
+
+    fn append(&self, message: &mut Vec<u8>) -> Result<(), BuildError> {
+        let Self { key, algorithm, time_signed, fudge, original_id, error, .. } = *self;
+        let data = RecordDataBuilder::Tsig {
+            algorithm,
+            time_signed,
+            fudge,
+            mac: &self.mac,
+            original_id,
+            error,
+            other: &self.other,
+        };
+        RecordBuilder { name: key, class: Class::ANY, data, ..Default::default() }
+            .append_to(message)?;
+        rewrite_header(message, None, 1)
+    }
+}
+
+fn rewrite_header(message: &mut [u8], id: Option<u16>, more: i16) -> Result<(), BuildError> {
+    let Ok(old) = DnsHeader::parse(message) else { return Ok(()) };
+    let overrides = DnsOverrides {
+        reserved: Some(old.reserved().into()),
+        question_count: Some(old.question_count()),
+        answer_count: Some(old.answer_count()),
+        authority_count: Some(old.authority_count()),
+        additional_count: Some(old.additional_count().wrapping_add_signed(more)),
+    };
+    let header = DnsBuilder {
+        id: id.unwrap_or(old.id()),
+        response: old.response(),
+        opcode: old.opcode(),
+        authoritative: old.authoritative(),
+        truncated: old.truncated(),
+        recursion_desired: old.recursion_desired(),
+        recursion_available: old.recursion_available(),
+        authentic_data: old.authentic_data(),
+        checking_disabled: old.checking_disabled(),
+        rcode: old.rcode(),
+        overrides,
+        ..Default::default()
+    };
+    header.build(message).map(drop)
+}
+
+/// One side of a request and its responses. Each MAC covers the one before it.
+#[derive(Debug)]
+pub struct Session {
+    key: Arc<Key>,
+    /// The last MAC, and the unsigned messages since.
+    covered: Vec<u8>,
+    signed: usize,
+    unsigned: usize,
+}
+
+impl Session {
+    /// Starts an exchange under `key`.
+    pub fn new(key: Arc<Key>) -> Self {
+        Self { key, covered: Vec::new(), signed: 0, unsigned: 0 }
+    }
+
+    /// Signs the next message, at `now` seconds since 1970.
+    pub fn sign(&mut self, message: &mut Vec<u8>, now: u64) -> Result<(), BuildError> {
+        self.append(message, now, 0, &[])
+    }
+
+    /// Checks the next message. Only in the middle of a transfer may one be unsigned.
+    pub fn verify(&mut self, message: &Dns<'_>, now: u64) -> Result<(), TsigError> {
+        let Some(signature) = Signature::of(message) else {
+            self.covered.extend(message.as_bytes());
+            self.unsigned = self.unsigned.saturating_add(1);
+            return if self.signed >= 2 && self.unsigned <= MAX_UNSIGNED {
+                Ok(())
+            } else {
+                Err(TsigError::Unsigned)
+            };
+        };
+        if let Some((refusal, _)) =
+            TsigError::CODES.iter().find(|(_, code)| *code == signature.error)
+        {
+            return Err(*refusal);
+        }
+        signature.key(std::slice::from_ref(&self.key)).ok_or(TsigError::BadKey)?;
+        let input = self
+            .input(&signature.unsigned(Some(signature.original_id)), &signature)
+            .map_err(|_| TsigError::BadSignature)?;
+        hmac::verify(&self.key.secret, &input, signature.mac)
+            .map_err(|_| TsigError::BadSignature)?;
+        self.advance(signature.mac).map_err(|_| TsigError::BadSignature)?;
+        if now.abs_diff(signature.time_signed) > signature.fudge.into() {
+            Err(TsigError::BadTime)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the last message was signed, as the last of a transfer must be.
+    pub fn is_settled(&self) -> bool {
+        self.unsigned == 0
+    }
+
+    fn append(
+        &mut self,
+        message: &mut Vec<u8>,
+        time_signed: u64,
+        error: u16,
+        other: &[u8],
+    ) -> Result<(), BuildError> {
+        let (own, original_id) =
+            (self.key.clone(), DnsHeader::parse(message).map_or(0, |header| header.id()));
+        let (key, algorithm) = (own.name(), own.algorithm.as_name());
+        let signature = Signature {
+            message: &[],
+            key,
+            algorithm,
+            time_signed,
+            fudge: FUDGE,
+            mac: &[],
+            original_id,
+            error,
+            other,
+            size: 0,
+        };
+        let mac = hmac::sign(&own.secret, &self.input(message, &signature)?);
+        self.advance(mac.as_ref())?;
+        Signature { mac: mac.as_ref(), ..signature }.append(message)
+    }
+
+    fn input(&self, message: &[u8], signature: &Signature<'_>) -> Result<Vec<u8>, BuildError> {
+        let timers = &TimersBuilder { time_signed: signature.time_signed, fudge: signature.fudge };
+        let (name, algorithm) = (self.key.name(), self.key.algorithm.as_name());
+        let variables = VariablesBuilder {
+            name,
+            algorithm,
+            timers,
+            error: signature.error,
+            other: &signature.other,
+            ..Default::default()
+        };
+        let after: &dyn Build = if self.signed < 2 { &variables } else { timers };
+        ((&self.covered, message), after).to_bytes()
+    }
+
+    fn advance(&mut self, mac: &[u8]) -> Result<(), BuildError> {
+        (self.signed, self.unsigned) = (self.signed.saturating_add(1), 0);
+        self.covered = PriorMacBuilder { mac: &mac, ..Default::default() }.to_bytes()?;
+        Ok(())
+    }
+}
