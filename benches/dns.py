@@ -52,7 +52,7 @@ def answers(origin: str) -> bool:
     with socket.socket(type=socket.SOCK_DGRAM) as client, contextlib.suppress(OSError):
         client.settimeout(0.01)
         client.connect(("127.0.0.1", PORT))
-        client.send(b"\0\1\0\0\0\1\0\0\0\0\0\0" + name + b"\0\0\6\0\1")
+        client.send(b"\0\1\1\0\0\1\0\0\0\0\0\0" + name + b"\0\0\6\0\1")
         return client.recv(512)[3] & 15 == 0
     return False
 
@@ -67,7 +67,7 @@ def running(server: str, folder: Path):
     try:
         for origin in origins:
             while not answers(origin):
-                assert process.poll() is None and time.monotonic() < start + 600, f"{server} did not start"
+                assert process.poll() is None and time.monotonic() < start + 120, f"{server} did not start"
                 time.sleep(0.005)
         yield time.monotonic() - start, process
     finally:
@@ -142,6 +142,14 @@ def load(job: str, folder: Path, servers: list) -> None:
     in_turn(job, "s MB", ["melange", *servers], measure, 2)
 
 
+def variant(work: Path, name: str, old: str, new: str) -> str:
+    """The load source, changed to set one more flag in its queries."""
+    source = (TOOLS / "dns_load.c").read_text()
+    assert source.count(old) == 1
+    subprocess.run(["cc", "-O2", "-o", work / name, "-x", "c", "-"], check=True, text=True, input=source.replace(old, new))
+    return name
+
+
 def signed(work: Path) -> None:
     """The root zone, asked with the DO bit: half for names under its domains, half for none."""
     folder = work / "signed"
@@ -158,12 +166,7 @@ def signed(work: Path) -> None:
         word = lambda: "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(7, 15)))
         tops = rng.choices(domains, [1 / rank**0.91 for rank in range(1, len(domains) + 1)], k=200_000)
         (folder / "queries.txt").write_text("".join(f"{word()}.{top if rng.random() < 0.5 else ''} A\n" for top in tops))
-    # The load source, but for that bit of its OPT record.
-    source, plain = (TOOLS / "dns_load.c").read_text(), r"\x04\xd0\0\0\0\0"
-    assert source.count(plain) == 1
-    subprocess.run(["cc", "-O2", "-o", work / "dns_load_do", "-x", "c", "-"], check=True, text=True,
-                   input=source.replace(plain, r"\x04\xd0\0\0\x80\0"))
-    rate("signed", folder, PEERS[:2], source="dns_load_do")
+    rate("signed", folder, PEERS[:2], source=variant(work, "do", r"\xd0\0\0\0\0", r"\xd0\0\0\x80\0"))
 
 
 def proxy(work: Path) -> None:
@@ -177,7 +180,7 @@ def proxy(work: Path) -> None:
                                 stderr=subprocess.DEVNULL)
     try:
         time.sleep(1)
-        rate("proxy", folder, ["unbound"], ours="proxy")
+        rate("proxy", folder, ["unbound"], ours="proxy", source=variant(work, "rd", "start[5] = 1", "start[2] = start[5] = 1"))
     finally:
         upstream.kill()
 

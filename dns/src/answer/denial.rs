@@ -8,7 +8,7 @@ use super::Response;
 use super::lookup::MAX_ALIASES;
 use crate::wire::{Name, NameBuf, RecordData, Section, Type};
 use crate::zone::key::{self, Key};
-use crate::zone::{MAX_ITERATIONS, Node, Zone};
+use crate::zone::{Found, MAX_ITERATIONS, Node, Zone};
 
 pub(super) struct Denial<'z> {
     zone: &'z Zone,
@@ -115,9 +115,23 @@ impl<'z> Denial<'z> {
 
     /// Adds the NSEC record that matches or covers `key`.
     fn add_nsec(&mut self, key: &[u8], response: &mut Response<'_>) {
-        // A zone that is signed in part must not cost a walk through all of it.
-        if let Some(node) = self.zone.up_to(key).take(10_000).find(|node| node.has(Type::NSEC)) {
+        if let Some(node) = self.nsec(key) {
             self.add(&node, Type::NSEC, response);
+        }
+    }
+
+    /// The owner of the NSEC record that matches or covers `key`, if the zone uses those.
+    pub(super) fn nsec(&self, key: &[u8]) -> Option<Node<'z>> {
+        let mut before = self.hashing.is_none().then(|| self.zone.up_to(key))?;
+        let nearest = before.next()?;
+        if nearest.has(Type::NSEC) {
+            return Some(nearest);
+        }
+        match self.zone.find(nearest.key()) {
+            // A delegation may have thousands of names of glue.
+            Some(Found::Cut(cut)) if cut.has(Type::NSEC) => Some(cut),
+            // A zone that is signed in part must not cost a walk through all of it.
+            _ => before.take(10_000).find(|node| node.has(Type::NSEC)),
         }
     }
 

@@ -80,19 +80,40 @@ impl<'a> Lookup<'a, '_> {
             Some(Found::Cut(cut)) if self.rtype == Type::DS && cut.key() == step.key => {
                 self.at_node(step, &cut, None);
             }
-            Some(Found::Cut(cut)) => self.refer(step, &cut),
+            Some(Found::Cut(cut)) => {
+                // The flag is about the first name of the answer (RFC 6604 section 2.1).
+                self.response.authoritative = step.before.is_some();
+                self.share(step, [&cut, &cut], |this| this.refer(step, &cut));
+            }
             Some(Found::Dname(node)) => self.redirect(step, &node),
             Some(Found::Missing { encloser, wildcard: Some(wildcard) }) => {
                 self.at_node(step, &wildcard, Some(encloser.key()));
             }
             Some(Found::Missing { encloser, wildcard: None }) => {
                 self.response.rcode = Rcode::NX_DOMAIN;
-                self.negative(step);
-                self.prove(|denial, response| {
-                    denial.no_name(step.name, step.key, encloser.key(), response);
-                });
+                let deny = |this: &mut Self| {
+                    this.negative(step);
+                    this.prove(|denial, response| {
+                        denial.no_name(step.name, step.key, encloser.key(), response)
+                    });
+                };
+                match self.denial.as_ref().and_then(|denial| denial.nsec(step.key)) {
+                    Some(cover) => self.share(step, [&encloser, &cover], deny),
+                    None => deny(self),
+                }
             }
             None => self.response.rcode = Rcode::SERV_FAIL,
+        }
+    }
+
+    /// Adds by `add` what is the same for all names that lead to `nodes`, the first an ancestor.
+    #[inline]
+    fn share(&mut self, step: &Step<'_>, nodes: [&Node<'_>; 2], add: impl FnOnce(&mut Self)) {
+        if step.before.is_some() {
+            add(self);
+        } else if self.response.recall_shared(nodes, self.denial.is_some()).is_none() {
+            add(self);
+            self.response.note_shared(step.name, step.ancestor(nodes[0]));
         }
     }
 
@@ -180,8 +201,6 @@ impl<'a> Lookup<'a, '_> {
     }
 
     fn refer(&mut self, step: &Step<'_>, cut: &Node<'a>) {
-        // The flag is about the first name of the answer (RFC 6604 section 2.1).
-        self.response.authoritative = step.before.is_some();
         self.end_answer(step);
         let (name, servers) = (step.ancestor(cut), cut.set(Type::NS));
         self.response.add_set(Authority, name, servers, u32::MAX);

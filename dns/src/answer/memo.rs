@@ -27,6 +27,12 @@ mpl! {
         name: byte[remaining()];
     }
 
+    /// All that a referral or a denial depends on: the addresses in memory of two nodes.
+    packet Shared order(little) {
+        nodes: array(2) of uint64;
+        dnssec_ok: bool;
+    }
+
     pub(super) packet Answer order(little) {
         key: byte[prefix(uint16)];
         rcode: bit[4] as Rcode;
@@ -38,6 +44,9 @@ mpl! {
         additionals: uint16;
         /// What follows the question. Its pointers hold after any question of the same size.
         records: byte[prefix(uint16)];
+        /// For questions of other sizes: where the records started, and where their pointers are.
+        start: uint16;
+        pointers: array(prefix(byte)) of uint16;
     }
 }
 
@@ -134,9 +143,6 @@ impl Memo {
         dnssec_ok: bool,
         limit: u16,
     ) -> Option<Answer<'_>> {
-        if version != self.version {
-            (self.version, self.floor) = (version, self.written);
-        }
         let key = AskedBuilder { limit, rtype, dnssec_ok, name: &name }
             .build(&mut self.key)
             .unwrap_or_default();
@@ -147,6 +153,28 @@ impl Memo {
             .wrapping_mul(0x9e37_79b9_7f4a_7c15)
             >> 61;
         (self.hash, self.key_size) = (self.hasher.hash_one(&*lowercase) ^ variant, key.len());
+        self.find(version)
+    }
+
+    /// The records that the source's `version` gives for all names that lead to these `nodes`.
+    #[inline]
+    pub(super) fn recall_shared(
+        &mut self,
+        version: u64,
+        nodes: [u64; 2],
+        dnssec_ok: bool,
+    ) -> Option<Answer<'_>> {
+        let key =
+            SharedBuilder { nodes: &nodes, dnssec_ok }.build(&mut self.key).unwrap_or_default();
+        (self.hash, self.key_size) = (self.hasher.hash_one(&*key), key.len());
+        self.find(version)
+    }
+
+    #[inline]
+    fn find(&mut self, version: u64) -> Option<Answer<'_>> {
+        if version != self.version {
+            (self.version, self.floor) = (version, self.written);
+        }
         let slot = *self
             .slots
             .get(index(self.hash, SLOTS))

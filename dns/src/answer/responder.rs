@@ -26,7 +26,8 @@ const BAD_VERSION: u8 = 1;
 pub struct Responder {
     udp_size: u16,
     names: Compression,
-    memo: Option<Memo>,
+    /// Of whole answers, and of the records that many names share.
+    memo: Option<[Memo; 2]>,
     secret: Option<CookieSecret>,
     rate_limit: Option<Arc<RateLimit>>,
     now: u32,
@@ -60,11 +61,11 @@ impl Responder {
         }
     }
 
-    /// Lets it repeat its answers to datagrams, where the source allows that, from 9 MiB of memory.
+    /// Lets it repeat its answers to datagrams, where the source allows that, from 18 MiB of memory.
     /// Use it with one kind of source.
     #[must_use]
     pub fn memoising(self) -> Self {
-        Self { memo: Some(Memo::new()), ..self }
+        Self { memo: Some([Memo::new(), Memo::new()]), ..self }
     }
 
     /// Lets it give cookies (RFC 7873). A client that returns one is not rate limited.
@@ -106,7 +107,7 @@ impl Responder {
         let name = |message| Name::from_wire(DnsHeader::parse(message).ok()?.unparsed()).ok();
         let mut names: ArrayVec<_, BATCH> =
             messages.iter().take(BATCH).filter_map(|message| name(message)).collect();
-        if let Some(memo) = self.memo.as_ref().filter(|_| source.version().is_some()) {
+        if let Some([memo, _]) = self.memo.as_ref().filter(|_| source.version().is_some()) {
             memo.prepare(&mut names);
         }
         source.prepare(&names);

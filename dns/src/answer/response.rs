@@ -1,11 +1,12 @@
 //! A response that is being filled.
 
-use mpl_runtime::{Build, BuildError};
+use arrayvec::ArrayVec;
+use mpl_runtime::{Build, BuildError, Packet};
 
 use super::memo::{AnswerBuilder, Memo};
 use super::{Query, Source};
-use crate::wire::{Mark, MessageWriter, Name, Rcode, Section};
-use crate::zone::Records;
+use crate::wire::{Dns, Mark, MessageWriter, Name, Rcode, Section};
+use crate::zone::{Node, Records};
 
 /// The records and the outcome of a response. Add to the sections in their order.
 #[derive(Debug)]
@@ -20,6 +21,10 @@ pub struct Response<'w> {
     pub(super) writer: MessageWriter<'w>,
     /// The end of the question.
     empty: Mark,
+    /// Whether additional records were left out.
+    abridged: bool,
+    /// The memo of what many names share, and the version of the source.
+    shared: Option<(&'w mut Memo, u64)>,
 }
 
 impl<'w> Response<'w> {
@@ -31,6 +36,8 @@ impl<'w> Response<'w> {
             truncated: false,
             repeatable: true,
             empty: writer.mark(),
+            abridged: false,
+            shared: None,
             writer,
         }
     }
@@ -62,6 +69,7 @@ impl<'w> Response<'w> {
         let push = |set| push_set(&mut self.writer, Section::Additional, owner, set, u32::MAX);
         if self.truncated || sets.into_iter().try_for_each(push).is_err() {
             self.writer.rollback(before);
+            self.abridged = true;
         }
     }
 
@@ -71,9 +79,9 @@ impl<'w> Response<'w> {
         &mut self,
         source: &impl Source,
         query: &Query<'_>,
-        memo: Option<(&mut Memo, u16)>,
+        memo: Option<(&'w mut [Memo; 2], u16)>,
     ) {
-        let (Some((memo, limit)), Some(version), Some(name)) =
+        let (Some(([memo, shared], limit)), Some(version), Some(name)) =
             (memo, source.version(), query.name.as_wire())
         else {
             return source.answer(query, self);
@@ -84,6 +92,7 @@ impl<'w> Response<'w> {
             let counts = [0, known.answers(), known.authorities(), known.additionals()];
             return self.required(|writer| writer.repeat(counts, known.records()));
         }
+        self.shared = Some((shared, version));
         source.answer(query, self);
         let Self { rcode, authoritative, truncated, repeatable: true, .. } = *self else { return };
         let ([_, answers, authorities, additionals], records) = self.writer.since(self.empty);
@@ -97,6 +106,47 @@ impl<'w> Response<'w> {
             records: &records,
             ..Default::default()
         });
+    }
+
+    /// Adds the authority and additional records that were noted for `nodes`, if they are all that
+    /// the response will have, and they fit. Random names share no answer, but do share these.
+    #[inline]
+    pub(super) fn recall_shared(&mut self, nodes: [&Node<'_>; 2], dnssec_ok: bool) -> Option<()> {
+        let (memo, version) = self.shared.as_mut()?;
+        let nodes = nodes.map(|node| node.key().as_ptr().addr() as u64);
+        let known = memo.recall_shared(*version, nodes, dnssec_ok)?;
+        let counts = [0, 0, known.authorities(), known.additionals()];
+        let repeated = self.writer.repeat(counts, known.records()).ok();
+        let done = repeated
+            .and_then(|()| self.writer.relocate(self.empty, known.start(), known.pointers()));
+        if done.is_none() {
+            self.writer.rollback(self.empty);
+        }
+        done
+    }
+
+    /// Notes the records for the nodes that were last not recalled, if they are whole and use no
+    /// more of the question's name, `asked`, than its ancestor `common`.
+    pub(super) fn note_shared(&mut self, asked: Name<'_>, common: Name<'_>) -> Option<()> {
+        let is_whole = !self.abridged && !self.truncated && self.rcode != Rcode::SERV_FAIL;
+        let (memo, _) = self.shared.as_mut().filter(|_| is_whole)?;
+        let own = asked.as_wire()?.len().checked_sub(common.as_wire()?.len())?;
+        let floor = own.checked_add(<Dns<'_> as Packet>::SHAPE.min_size)?;
+        let mut pointers = ArrayVec::<u16, 128>::new();
+        self.writer
+            .pointers_since(self.empty, floor)?
+            .try_for_each(|place| pointers.try_push(place).ok())?;
+        let size = self.writer.size();
+        let ([.., authorities, additionals], records) = self.writer.since(self.empty);
+        let start = size.checked_sub(records.len())?.try_into().ok()?;
+        memo.note(&AnswerBuilder {
+            authorities,
+            additionals,
+            records: &records,
+            start,
+            pointers: &&pointers[..],
+            ..Default::default()
+        })
     }
 
     /// Whether it has a record in its answer section.

@@ -6,11 +6,13 @@ use super::Name;
 
 /// Names after this many labels are still compressed, but are not pointed to.
 const CAPACITY: usize = 256;
+/// So many pointers are remembered.
+const POINTERS: usize = 96;
 /// A pointer has 14 bits.
 const REACH: u16 = 1 << 14;
 
 mpl! {
-    packet Pointer {
+    pub(super) packet Pointer {
         mark: bit[2] const(3);
         target: bit[14];
     }
@@ -24,6 +26,9 @@ pub struct Compression {
     /// does not pay for clearing it.
     known: Option<[(u16, u16); CAPACITY]>,
     len: usize,
+    /// Where the first pointers are, and how many there are in all.
+    pointers: Option<[u16; POINTERS]>,
+    pointer_count: usize,
 }
 
 impl Context for Compression {
@@ -34,10 +39,39 @@ impl Context for Compression {
             .iter()
             .rposition(|(_, start)| usize::from(*start) < len)
             .map_or(0, |last| last.wrapping_add(1));
+        let listed = self.listed();
+        if let Some(kept) = listed.iter().position(|place| usize::from(*place) >= len) {
+            self.pointer_count = kept;
+        }
     }
 }
 
 impl Compression {
+    /// Where each pointer is, unless there are too many to know.
+    #[inline]
+    pub(super) fn pointers(&self) -> Option<&[u16]> {
+        (self.pointer_count <= POINTERS).then(|| self.listed())
+    }
+
+    #[inline]
+    fn listed(&self) -> &[u16] {
+        self.pointers
+            .as_ref()
+            .and_then(|all| all.get(..self.pointer_count.min(POINTERS)))
+            .unwrap_or_default()
+    }
+
+    #[inline]
+    #[expect(clippy::unnecessary_lazy_evaluations, reason = "the list must be cleared only once")]
+    fn add_pointer(&mut self, place: usize) {
+        if let Some(slot) =
+            self.pointers.get_or_insert_with(|| [0; POINTERS]).get_mut(self.pointer_count)
+        {
+            *slot = place.try_into().unwrap_or(u16::MAX);
+        }
+        self.pointer_count = self.pointer_count.saturating_add(1);
+    }
+
     #[inline]
     fn known(&self) -> &[(u16, u16)] {
         self.known.as_ref().and_then(|known| known.get(..self.len)).unwrap_or_default()
@@ -86,6 +120,7 @@ pub(super) fn write(wire: &[u8], compress: bool, writer: &mut Writer<'_>) {
             if !compress {
                 break;
             }
+            table.add_pointer(position.saturating_add(at));
             writer.put_bytes(head);
             // The table holds only targets that fit.
             let _ = PointerBuilder { target, ..Default::default() }.write(writer);

@@ -2,6 +2,7 @@
 
 use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Packet, Writer};
 
+use super::compression::{Pointer, PointerEditor};
 use super::{Compression, Dns, DnsBuilder, DnsOverrides};
 
 /// A part of a message.
@@ -108,6 +109,44 @@ impl<'w> MessageWriter<'w> {
             .zip(counts)
             .for_each(|(count, more)| *count = count.saturating_add(more));
         Ok(())
+    }
+
+    /// Where the pointers are in what was added after `mark`, counted from there. `None` if one
+    /// leads to before the byte `floor` of the message, or if they are too many to know.
+    #[inline]
+    pub fn pointers_since(
+        &mut self,
+        mark: Mark,
+        floor: usize,
+    ) -> Option<impl Iterator<Item = u16> + Clone> {
+        let (start, (names, message)) =
+            (u16::try_from(mark.2).ok()?, self.writer.context::<Compression>()?);
+        let places = names.pointers()?.iter().filter(move |place| **place >= start);
+        let target = |place: &u16| {
+            Some(usize::from(Pointer::parse(message.get(usize::from(*place)..)?).ok()?.target()))
+        };
+        places
+            .clone()
+            .all(|place| target(place) >= Some(floor))
+            .then(|| places.map(move |place| place.wrapping_sub(start)))
+    }
+
+    /// Mends what was [repeated](Self::repeat) at `mark`, having been taken from the byte `from` of
+    /// another message. Its pointers are at `places`, and what they lead to has moved as far as it has.
+    #[inline]
+    pub fn relocate(
+        &mut self,
+        mark: Mark,
+        from: u16,
+        places: impl Iterator<Item = u16>,
+    ) -> Option<()> {
+        let (to, bytes) = (u16::try_from(mark.2).ok()?, self.writer.written().get_mut(mark.2..)?);
+        for place in places {
+            let mut pointer = PointerEditor::parse(bytes.get_mut(place.into()..)?).ok()?;
+            let target = pointer.target().checked_add(to)?.checked_sub(from)?;
+            pointer.set_target(target).ok()?;
+        }
+        Some(())
     }
 
     /// The size of the message so far.
