@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use melange_dns::client::Asker;
@@ -18,6 +18,8 @@ use crate::{Peer, eventually, program};
 
 /// The start of a zone `example.`
 pub const APEX: &str = "$TTL 300\n@ SOA ns admin 1 2h 15m 2w 60\n@ NS ns\nns A 192.0.2.53\n";
+
+const CONFIGURED: &str = "serve --config config.toml --threads 1";
 
 /// The query for `NAME TYPE`, which has EDNS if `+edns` or `+dnssec` follows.
 pub fn query(question: &str) -> Vec<u8> {
@@ -83,6 +85,25 @@ pub fn ask(source: &impl Source, question: &str) -> Reply {
     Reply::of(&respond(source, &query(question), Client::udp).unwrap())
 }
 
+/// Waits until the data of the answers of `server` to a [`query`] are `expected`.
+#[track_caller]
+pub fn await_data(server: SocketAddr, question: &str, expected: &[&str]) {
+    eventually(|| {
+        let reply = Reply::of(&Asker::new(server).ask(&query(question)).ok()?.0);
+        let data = reply.answer.iter().map(|record| record.splitn(5, ' ').last().unwrap());
+        (reply.status.ends_with(" aa") && data.eq(expected.iter().copied())).then_some(())
+    });
+}
+
+/// Whether `nsupdate` succeeds in sending `changes` to the zone `example`, or else what it prints.
+pub fn nsupdate(server: SocketAddr, flags: &[&str], changes: &str) -> Result<(), String> {
+    let script = tempfile::NamedTempFile::new().unwrap();
+    let text = format!("server {} {}\nzone example\n{changes}\nsend\n", server.ip(), server.port());
+    fs::write(&script, text).unwrap();
+    let done = Command::new("nsupdate").args(flags).arg(script.path()).output().unwrap();
+    done.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&done.stderr).into())
+}
+
 /// A `melange-dns` process, in a folder of its own.
 #[derive(Debug)]
 pub struct Daemon {
@@ -106,16 +127,42 @@ impl Daemon {
 
     /// Runs it in `folder`.
     pub fn start_in(folder: TempDir, arguments: &str) -> Self {
-        let log = File::create(folder.path().join("log")).unwrap();
+        let [out, log] = ["out", "log"].map(|name| File::create(folder.path().join(name)).unwrap());
         let mut command = Command::new(program("melange-dns"));
-        let process =
-            Peer::start(command.args(arguments.split(' ')).current_dir(&folder).stderr(log));
+        let process = Peer::start(
+            command.args(arguments.split(' ')).current_dir(&folder).stdout(out).stderr(log),
+        );
         let mut daemon = Self { process, address: ([0; 4], 0).into(), folder };
         daemon.address = eventually(|| {
             assert!(daemon.process.0.try_wait().unwrap().is_none(), "{}", daemon.log());
             daemon.log().split_once("listening on ")?.1.split_once('\n')?.0.parse().ok()
         });
         daemon
+    }
+
+    /// Runs it with a configuration, and with `zone` as the file `example.zone`.
+    pub fn configured(config: &str, zone: &str) -> Self {
+        Self::start(&[("config.toml", config), ("example.zone", zone)], CONFIGURED)
+    }
+
+    /// Ends a [`configured`](Self::configured) one with SIGKILL, and runs it again after `meanwhile`.
+    #[must_use]
+    pub fn restart(self, meanwhile: impl FnOnce(&Path)) -> Self {
+        drop(self.process);
+        meanwhile(self.folder.path());
+        Self::start_in(self.folder, CONFIGURED)
+    }
+
+    /// Waits until the data of its answers to a [`query`] are `expected`.
+    #[track_caller]
+    pub fn await_data(&self, question: &str, expected: &[&str]) {
+        await_data(self.address, question, expected);
+    }
+
+    /// Waits until its log has `text`.
+    #[track_caller]
+    pub fn await_log(&self, text: &str) {
+        eventually(|| self.log().contains(text).then_some(()));
     }
 
     /// A file in its folder.

@@ -20,7 +20,16 @@ const TRANSFER_SILENCE: Duration = Duration::from_secs(30);
 impl Remote {
     /// The serial that it has of the zone `origin`.
     pub(super) fn serial(&self, origin: Name<'_>) -> io::Result<u32> {
-        let response = self.exchange(DnsBuilder::default(), origin)?;
+        // Knot tells the serial of a catalog zone only over TCP.
+        let response = self.exchange(DnsBuilder::default(), origin).or_else(|error| {
+            if error.kind() != io::ErrorKind::Other {
+                return Err(error);
+            }
+            let (query, mut session) = self.request(DnsBuilder::default(), origin, Type::SOA)?;
+            let response = Asker::new(self.address).over_tcp(&query)?.receive()?;
+            checked(&response, session.as_mut())?;
+            Ok(response)
+        })?;
         let message = Dns::parse(&response).map_err(io::Error::other)?;
         let mut soas =
             message.answers().filter(|record| message.authoritative() && record.name() == origin);
