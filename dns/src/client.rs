@@ -1,7 +1,8 @@
 //! Asks a server, and waits for the response that belongs to the question.
 
+use socket2::{Domain, Socket};
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
 use std::time::{Duration, Instant};
 
 use mpl_runtime::Packet;
@@ -17,6 +18,8 @@ pub struct Asker {
     pub server: SocketAddr,
     /// How long to wait in each try.
     pub timeout: Duration,
+    /// The address to ask from, if the routes are not to choose.
+    pub source: Option<IpAddr>,
     /// How often to send a datagram.
     pub tries: u32,
 }
@@ -24,7 +27,7 @@ pub struct Asker {
 impl Asker {
     /// Three tries of five seconds.
     pub const fn new(server: SocketAddr) -> Self {
-        Self { server, timeout: Duration::from_secs(5), tries: 3 }
+        Self { server, source: None, timeout: Duration::from_secs(5), tries: 3 }
     }
 
     /// The response to `query` over UDP, or over TCP if that one is truncated.
@@ -43,8 +46,10 @@ impl Asker {
         } else {
             Ipv6Addr::UNSPECIFIED.into()
         };
-        let (socket, mut buffer) =
-            (UdpSocket::bind(SocketAddr::new(any, 0))?, vec![0; u16::MAX.into()]);
+        let (socket, mut buffer) = (
+            UdpSocket::bind(SocketAddr::new(self.source.unwrap_or(any), 0))?,
+            vec![0; u16::MAX.into()],
+        );
         socket.connect(self.server)?;
         for _ in 0..self.tries {
             let sent = socket.send(query).map(|_| Instant::now())?;
@@ -62,7 +67,10 @@ impl Asker {
 
     /// Sends `query` on a new connection, from which its responses can be taken.
     pub fn over_tcp(&self, query: &[u8]) -> io::Result<Exchange> {
-        let mut stream = TcpStream::connect_timeout(&self.server, self.timeout)?;
+        let socket = Socket::new(Domain::for_address(self.server), socket2::Type::STREAM, None)?;
+        self.source.map(|source| socket.bind(&SocketAddr::new(source, 0).into())).transpose()?;
+        socket.connect_timeout(&self.server.into(), self.timeout)?;
+        let mut stream = TcpStream::from(socket);
         stream.set_write_timeout(Some(self.timeout))?;
         stream.write_all(
             &DnsTcpBuilder { payload: &query, ..Default::default() }

@@ -147,6 +147,11 @@ impl<'m> Signature<'m> {
         })
     }
 
+    /// The last second in which it holds, and its MAC, which together tell it from all others.
+    pub fn identity(&self) -> (u64, Vec<u8>) {
+        (self.time_signed.saturating_add(self.fudge.into()), self.mac.into())
+    }
+
     /// The one of `keys` that it names.
     pub fn key<'k>(&self, keys: &'k [Arc<Key>]) -> Option<&'k Arc<Key>> {
         keys.iter().find(|key| key.name() == self.key && key.algorithm.as_name() == self.algorithm)
@@ -270,7 +275,7 @@ impl Session {
             };
         };
         if let Some((refusal, _)) =
-            TsigError::CODES.iter().find(|(_, code)| *code == signature.error)
+            TsigError::CODES.iter().find(|(_, code)| *code == signature.error && message.response())
         {
             return Err(*refusal);
         }

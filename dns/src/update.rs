@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::wire::{Class, Dns, NameBuf, Rcode, Record, RecordBuilder, Type};
-use crate::zone::{Edit, MAX_SET, Rr, Zone, is_newer, may_join_cname};
+use crate::zone::{Edit, MAX_SET, Rr, Zone, is_newer, is_text, may_join_cname};
 
 /// Makes the changes of `message` if its prerequisites hold. After an error, drop `edit`.
 pub fn apply(edit: &mut Edit<'_>, message: &Dns<'_>) -> Result<(), Rcode> {
@@ -59,7 +59,7 @@ fn change(edit: &mut Edit<'_>, record: &Record<'_>) -> Result<(), Rcode> {
     let is_vital = |rtype| at_apex && matches!(rtype, Type::SOA | Type::NS);
     match (record.class(), record.ttl(), record.length()) {
         // These belong to the signer.
-        _ if matches!(rtype, Type::RRSIG | Type::NSEC | Type::NSEC3 | Type::NSEC3PARAM) => {
+        _ if crate::sign::is_derived(rtype) => {
             return Err(Rcode::REFUSED);
         }
         (Class::ANY, 0, 0) if rtype == Type::ANY || !rtype.is_meta() => {
@@ -73,6 +73,7 @@ fn change(edit: &mut Edit<'_>, record: &Record<'_>) -> Result<(), Rcode> {
             edit.remove_if(name, |old| old.rtype() == rtype && old.data().is_empty());
         }
         (Class::NONE, 0, _) => _ = edit.remove(&of_zone(record)?),
+        (Class::IN, _, 0) if is_text(rtype) => return Err(Rcode::FORM_ERR),
         (Class::IN, ..) => return add(edit, &of_zone(record)?, at_apex),
         _ => return Err(Rcode::FORM_ERR),
     }

@@ -10,8 +10,9 @@ use std::thread;
 use std::time::Duration;
 
 use melange_dns::client::Asker;
+use melange_dns::tsig::{Key, Session};
 use melange_dns::wire::{
-    DnsBuilder, NameBuf, Opcode, QuestionBuilder, RecordBuilder, RecordDataBuilder, Type,
+    Class, DnsBuilder, NameBuf, Opcode, QuestionBuilder, RecordBuilder, RecordDataBuilder, Type,
 };
 use melange_tests::dns::{APEX, Daemon, Reply, query};
 use melange_tests::{eventually, free_port};
@@ -30,6 +31,15 @@ fn secondary(primary: SocketAddr, settings: &str) -> String {
 
 /// Adds the address `number` at `hNUMBER.example`, and gives the status of the response.
 fn add(server: SocketAddr, number: u32) -> io::Result<String> {
+    send(server, &update(number, Class::IN))
+}
+
+fn send(server: SocketAddr, message: &[u8]) -> io::Result<String> {
+    Ok(Reply::of(&Asker::new(server).over_tcp(message)?.receive()?).status)
+}
+
+/// The class `NONE` removes the address.
+fn update(number: u32, class: Class) -> Vec<u8> {
     let [zone, host]: [NameBuf; 2] =
         ["example", &format!("h{number}.example")].map(|it| it.parse().unwrap());
     let data = RecordDataBuilder::A(number.into());
@@ -40,11 +50,16 @@ fn add(server: SocketAddr, number: u32) -> io::Result<String> {
             rtype: Type::SOA,
             ..Default::default()
         }],
-        authorities: &[RecordBuilder { name: host.as_name(), ttl: 60, data, ..Default::default() }],
+        authorities: &[RecordBuilder {
+            name: host.as_name(),
+            ttl: if class == Class::IN { 60 } else { 0 },
+            class,
+            data,
+            ..Default::default()
+        }],
         ..Default::default()
     };
-    let response = Asker::new(server).over_tcp(&message.to_bytes().unwrap())?.receive()?;
-    Ok(Reply::of(&response).status)
+    message.to_bytes().unwrap()
 }
 
 fn has(server: &Daemon, number: u32) -> bool {
@@ -131,6 +146,88 @@ fn editing_the_file_keeps_the_updates_and_the_serial_rises() {
     server.await_data("new.example TXT", &["\"edited\""]);
     assert!((1..4).all(|number| has(&server, number)));
     assert_eq!(serial(&server), 5);
+}
+
+#[test]
+fn a_silent_secondary_delays_no_other() {
+    let (silent, port) = (std::net::UdpSocket::bind("127.0.0.1:0").unwrap(), free_port());
+    let zone = |number| {
+        format!(
+            "[[zone]]\norigin = 'z{number}'\nfile = 'example.zone'\nnotify = ['{}']\n",
+            silent.local_addr().unwrap()
+        )
+    };
+    let others: String = (0..200).map(zone).collect();
+    let primary =
+        Daemon::configured(&format!("{PRIMARY}notify = ['127.0.0.1:{port}']\n{others}"), APEX);
+    let config = secondary(primary.address, "").replacen(":0", &format!(":{port}"), 1);
+    let follower = Daemon::configured(&config, "");
+    follower.await_log("came by AXFR");
+    add(primary.address, 1).unwrap();
+    follower.await_data("h1.example A", &["0.0.0.1"]);
+}
+
+#[test]
+fn a_broken_catalog_keeps_its_members_through_a_restart_and_another_takes_none() {
+    let catalog = |serial, version| {
+        format!(
+            "$TTL 1\n@ SOA . . {serial} 1 1 1000 1\n@ NS invalid.\nversion TXT {version}\none.zones PTR example."
+        )
+    };
+    let zones = |settings: &str| {
+        ["first", "second"]
+            .map(|name| format!("[[zone]]\norigin = '{name}'\n{settings}\n"))
+            .concat()
+    };
+    let config = format!("{PRIMARY}{}", zones("file = 'list'"));
+    let primary = Daemon::start(
+        &[("config.toml", &config), ("example.zone", APEX), ("list", &catalog(1, 2))],
+        "serve --config config.toml",
+    );
+    let listed =
+        zones(&format!("catalog = true\nprimaries = ['{} from 127.0.0.1']", primary.address));
+    let follower =
+        Daemon::configured(&format!("listen = ['127.0.0.1:0']\nstate_dir = 'state'\n{listed}"), "");
+    follower.await_data("ns.example A", &["192.0.2.53"]);
+    follower.await_log("which is served already");
+    (0..5).for_each(|_| follower.reload());
+    assert_eq!(follower.log().matches("zone example. came by").count(), 1);
+    assert!(!follower.log().contains("is not used"), "{}", follower.log());
+
+    fs::write(primary.path("list"), catalog(2, 3)).unwrap();
+    primary.reload();
+    follower.await_log("the catalog is broken: it is not of version 2");
+    follower.restart(|_| ()).await_data("ns.example A", &["192.0.2.53"]);
+}
+
+#[test]
+fn a_signed_update_is_made_once_and_a_forged_one_gets_no_signature() {
+    let secret = "c2hhcmVkIGJ5IHRoZSBzZXJ2ZXJz";
+    let server =
+        Daemon::configured(&format!("{PRIMARY}[[key]]\nname = 'k'\nsecret = '{secret}'"), APEX);
+    let signed = |mut message, secret| {
+        let key = Key::new("k".parse().unwrap(), "hmac-sha256", secret).unwrap();
+        Session::new(key.into())
+            .sign(&mut message, std::time::UNIX_EPOCH.elapsed().unwrap().as_secs())
+            .unwrap();
+        message
+    };
+    let [addition, removal] =
+        [Class::IN, Class::NONE].map(|class| signed(update(1, class), secret));
+    for message in [&addition, &removal, &addition] {
+        assert_eq!(send(server.address, message).unwrap(), "NOERROR");
+    }
+    assert!(!has(&server, 1));
+
+    // The last fields of the record are its error, here BADTIME, and an empty one.
+    let mut forged = signed(update(2, Class::IN), "d3Jvbmcgd3Jvbmcgd3Jvbmc=");
+    *forged.iter_mut().nth_back(2).unwrap() = 18;
+    let response = Asker::new(server.address).ask(&forged).unwrap().0;
+    assert!(
+        response.ends_with(&[0, 0, 0, 0, 0, 16, 0, 0]),
+        "no MAC, the identifier, BADSIG: {response:?}"
+    );
+    server.await_log("is refused");
 }
 
 #[test]

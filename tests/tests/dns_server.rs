@@ -98,7 +98,8 @@ fn a_reply_comes_from_the_address_that_was_asked() {
 fn a_reload_loses_no_query_and_leaves_no_stale_answer() {
     let server = serve("v TXT 0", "");
     std::thread::scope(|scope| {
-        let asker = Asker { tries: 1, timeout: Duration::from_secs(20), server: server.address };
+        let asker =
+            Asker { tries: 1, timeout: Duration::from_secs(20), ..Asker::new(server.address) };
         scope.spawn(move || {
             (0..3000).for_each(|_| {
                 assert_eq!(

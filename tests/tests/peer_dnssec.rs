@@ -10,7 +10,7 @@ use std::process::Command;
 use melange_dns::wire::NameBuf;
 use melange_dns::{Catalog, Client, Responder, zonefile};
 use melange_tests::dns::{APEX, Daemon, Reply, nsupdate, query};
-use melange_tests::{eventually, in_namespace, output, root};
+use melange_tests::{eventually, in_namespace, output, program, root};
 
 const RECORDS: &str = "WWW CNAME Ns\n@ MX 10 NS\n*.any TXT wild\nunder.empty A 192.0.2.1
 sub NS ns.sub\nns.sub A 192.0.2.2\nold DNAME empty\n";
@@ -129,6 +129,35 @@ fn updates_reloads_and_restarts_keep_a_zone_valid_under_either_algorithm() {
                 .for_each(|it| assert_valid(&server, it, true));
         });
     }
+}
+
+#[test]
+fn neither_a_lost_key_nor_a_journal_under_a_signed_file_makes_a_zone_bogus() {
+    in_namespace(|| {
+        let server = signing("");
+        nsupdate(server.address, &[], "add new.example 60 TXT updated").unwrap();
+        assert_all_valid(&server);
+        let start = |arguments: &str| {
+            let done = Command::new(program("melange-dns"))
+                .args(arguments.split(' '))
+                .current_dir(&server.folder)
+                .output()
+                .unwrap();
+            String::from_utf8(done.stderr).unwrap()
+        };
+        server.signal(nix::sys::signal::Signal::SIGTERM);
+        eventually(|| fs::File::open(server.path("state")).unwrap().try_lock().ok());
+        fs::remove_file(server.path("keys/example.pem")).unwrap();
+        assert!(
+            start("serve --config config.toml --listen 127.0.0.1:0")
+                .contains("the key is missing; restore it, or delete state/example.ds")
+        );
+        fs::write(server.path("other.toml"), "state_dir = 'state'").unwrap();
+        assert!(
+            start("serve --config other.toml --listen 127.0.0.1:0 --zone example=transferred")
+                .contains("cannot take the updates")
+        );
+    });
 }
 
 #[test]

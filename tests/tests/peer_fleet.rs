@@ -237,17 +237,43 @@ fn nsupdate_gets_the_outcomes_of_rfc_2136() {
 }
 
 #[test]
+fn the_file_keeps_its_own_records_and_takes_over_those_that_it_is_given() {
+    in_namespace(|| {
+        let config = "state_dir = 'state'\n[[zone]]\norigin = 'example'\nfile = 'example.zone'\nallow_update = ['127.0.0.1']";
+        let server = Daemon::configured(config, &format!("{APEX}www A 192.0.2.80"));
+        for change in [
+            "add www.example 60 A 192.0.2.99",
+            "del www.example A 192.0.2.99",
+            "add new.example 300 A 192.0.2.1",
+        ] {
+            nsupdate(server.address, &[], change).unwrap();
+        }
+        fs::write(server.path("example.zone"), format!("{APEX}www A 192.0.2.81\nnew A 192.0.2.1"))
+            .unwrap();
+        server.reload();
+        assert_eq!(server.ask("www.example A").answer, ["www.example. 300 IN A 192.0.2.81"]);
+        server.await_log("the update that added it is forgotten: new.example.");
+        fs::remove_file(server.path("state/example.journal")).unwrap();
+        assert!(
+            nsupdate(server.address, &[], "add late.example 1 TXT x")
+                .unwrap_err()
+                .contains("SERVFAIL")
+        );
+    });
+}
+
+#[test]
 fn a_full_disk_refuses_updates_and_loses_none() {
     in_namespace(|| {
         nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNS).unwrap();
         output(Command::new("mount").args(["--make-rprivate", "/"]));
         let disk = tempfile::tempdir().unwrap();
         output(
-            Command::new("mount").args(["-t", "tmpfs", "-o", "size=32k", "small"]).arg(disk.path()),
+            Command::new("mount").args(["-t", "tmpfs", "-o", "size=36k", "small"]).arg(disk.path()),
         );
         fs::write(disk.path().join("ballast"), [1; 16 << 10]).unwrap();
         let config = format!(
-            "state_dir = {:?}\n[[zone]]\norigin = 'example'\nfile = 'example.zone'\nallow_update = ['127.0.0.1']",
+            "sign = 'keys'\nsignature_seconds = 4\nstate_dir = {:?}\n[[zone]]\norigin = 'example'\nfile = 'example.zone'\nallow_update = ['127.0.0.1']",
             disk.path().display().to_string()
         );
         let server = Daemon::configured(&config, APEX);
@@ -270,7 +296,11 @@ fn a_full_disk_refuses_updates_and_loses_none() {
         assert_eq!(served(&server), taken);
         let server = server.restart(|_| ());
         assert_eq!(served(&server), taken);
+        let signature = || server.ask("ns.example A +dnssec").answer.pop();
+        let first = signature();
+        eventually(|| (signature() != first).then_some(()));
         fs::remove_file(disk.path().join("ballast")).unwrap();
+        server.reload();
         add(taken).unwrap();
         assert_eq!(served(&server.restart(|_| ())), taken + 1);
         output(Command::new("umount").arg(disk.path()));

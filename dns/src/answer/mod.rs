@@ -17,6 +17,11 @@ pub use cookie::CookieSecret;
 pub use limit::RateLimit;
 pub use responder::Responder;
 pub use response::Response;
+#[cfg(feature = "net")]
+pub(crate) use {
+    request::Request,
+    responder::{BAD_VERSION, PLAIN_SIZE},
+};
 
 use crate::wire::{Name, Type};
 

@@ -9,7 +9,9 @@ pub(crate) struct Request<'q> {
     pub edns: Option<Edns<'q>>,
     /// The client's cookie, and what it has as the server's.
     pub cookie: Option<([u8; 8], &'q [u8])>,
+    /// Whether it has a TSIG record; and a SIG record (RFC 2931).
     pub signed: bool,
+    pub has_sig: bool,
     /// Whether the message is well formed.
     pub valid: bool,
 }
@@ -38,6 +40,7 @@ impl<'q> Request<'q> {
         self.question = message.questions().next().filter(|_| message.question_count() == 1);
         for record in message.additionals() {
             self.signed |= record.rtype() == Type::TSIG;
+            self.has_sig |= record.rtype() == Type::SIG;
             // RFC 6891 section 6.1.1 allows one OPT record, which the root owns.
             if let Some(edns) = record.edns()
                 && (self.edns.replace(edns.or_else(|_| Edns::parse(&*PLAIN_EDNS)).ok()?).is_some()

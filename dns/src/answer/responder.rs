@@ -14,12 +14,12 @@ use crate::wire::{
 };
 
 /// What a client without EDNS takes, and the least that any may ask for.
-const PLAIN_SIZE: u16 = 512;
+pub(crate) const PLAIN_SIZE: u16 = 512;
 /// The size of an OPT record without options.
 const OPT_SIZE: usize = 11;
 const COOKIE_SIZE: usize = 28;
 /// The high bits of the response code BADVERS.
-const BAD_VERSION: u8 = 1;
+pub(crate) const BAD_VERSION: u8 = 1;
 
 /// Makes responses. Keep one for each thread, as it has room to work in.
 #[derive(Clone, Debug)]
@@ -95,6 +95,12 @@ impl Responder {
     #[cfg(feature = "net")]
     pub(crate) fn reserving(self, spare: usize) -> Self {
         Self { spare, rate_limit: None, ..self }
+    }
+
+    /// Counts a response that the caller makes, and says whether the rate limit lets it go.
+    #[cfg(feature = "net")]
+    pub(crate) fn admits(&self, client: Client) -> bool {
+        judge(self.rate_limit.as_deref(), client, || None, self.now) == Verdict::Send
     }
 
     /// Fetches from memory what `messages` will need. The processor waits for many addresses no

@@ -10,6 +10,7 @@ use crate::zone::{Node, Records};
 
 /// The records and the outcome of a response. Add to the sections in their order.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent flags")]
 pub struct Response<'w> {
     /// The outcome, at first `NO_ERROR`.
     pub rcode: Rcode,

@@ -1,11 +1,10 @@
 //! The messages that are not plain queries: transfers, notices, updates, and all that are signed.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use mpl_runtime::Build;
 
 use super::managed::Managed;
-use super::schedule::Job;
 use super::{Fleet, Role, seconds};
 use crate::text::Mnemonic;
 use crate::transfer;
@@ -52,6 +51,11 @@ impl Fleet {
                 .as_mut()
                 .map_or(Err(TsigError::BadKey), |session| session.verify(&message, seconds()))
         {
+            self.authority.responder().admits(client).then_some(())?;
+            // Without a key's name, anyone could fill the log.
+            if request.key.is_some() || client.transport == Transport::Tcp {
+                tracing::warn!("a message from {} is refused: {error}", client.address.ip());
+            }
             let mut response = request.response(Rcode::NOT_AUTH)?;
             signature.refuse(&mut response, error, request.session.as_mut(), seconds()).ok()?;
             return (request.send)(response);
@@ -72,7 +76,9 @@ impl Fleet {
             }
             (_, None, _) => Rcode::FORM_ERR,
             (_, _, None) => Rcode::NOT_AUTH,
-            (Opcode::UPDATE, _, Some(zone)) => self.update(&request, &zone),
+            (Opcode::UPDATE, _, Some(zone)) => {
+                self.once(signature, || self.update(&request, &zone))
+            }
             (Opcode::NOTIFY, _, Some(zone)) => self.notice(&request, &zone),
             (_, Some(question), Some(zone)) => return request.transfer(question, &zone),
         };
@@ -87,6 +93,22 @@ impl Fleet {
             .len();
         buffer.truncate(size);
         request.sign_and_send(buffer)
+    }
+
+    /// A signed update that comes again, resent or replayed, only gets its first outcome again.
+    fn once(&self, signature: Option<Signature<'_>>, update: impl FnOnce() -> Rcode) -> Rcode {
+        let Some(identity) = signature.map(|signature| signature.identity()) else {
+            return update();
+        };
+        let outcomes = || self.updates.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(outcome) = outcomes().get(&identity) {
+            return *outcome;
+        }
+        let (outcome, mut outcomes) = (update(), outcomes());
+        while outcomes.first_key_value().is_some_and(|((lapse, _), _)| *lapse < seconds()) {
+            outcomes.pop_first();
+        }
+        *outcomes.entry(identity).or_insert(outcome)
     }
 
     fn update(&self, request: &Request<'_>, zone: &Managed) -> Rcode {
@@ -122,7 +144,7 @@ impl Fleet {
             request.refused("a notice", zone);
             return Rcode::REFUSED;
         }
-        self.schedule.add(&Job::Maintain(plan.origin), super::GATHER);
+        self.maintain(&plan, super::GATHER);
         Rcode::NO_ERROR
     }
 }

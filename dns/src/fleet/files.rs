@@ -49,11 +49,19 @@ pub(super) fn store(path: &Path, bytes: &[u8], replace: bool) -> io::Result<File
     Ok(file)
 }
 
-/// The key of `origin`, in PEM. It is made if there is none.
-pub(super) fn key(signing: &Signing, origin: Name<'_>) -> io::Result<SigningKey> {
+/// The key of `origin`, in PEM. It is made if there is none, unless the file `ds` shows that there
+/// was one, which the parent zone may rely on.
+pub(super) fn key(signing: &Signing, origin: Name<'_>, ds: &Path) -> io::Result<SigningKey> {
     let path = path(&signing.key_dir, origin, "pem");
     let read = || {
         if !path.try_exists()? {
+            if ds.try_exists()? {
+                return Err(io::Error::other(format!(
+                    "the key is missing; restore it, or delete {} to get a new one",
+                    ds.display()
+                )));
+            }
+            tracing::warn!("zone {origin} gets a new key; give its DS record to the parent zone");
             let new = SigningKey::generate(signing.algorithm)
                 .ok_or_else(|| io::Error::other("the system has no randomness"))?;
             let lines: String = new.chunks(48).map(|line| BASE64.encode(line) + "\n").collect();
@@ -69,5 +77,10 @@ pub(super) fn key(signing: &Signing, origin: Name<'_>) -> io::Result<SigningKey>
             .and_then(|der| SigningKey::from_pkcs8(der.secret_pkcs8_der()))
             .ok_or_else(|| io::Error::other("not a P-256 or Ed25519 key in PKCS#8"))
     };
-    read().map_err(about(&path))
+    let key = read().map_err(about(&path))?;
+    let record = format!("{}\n", key.ds(origin).map_err(io::Error::other)?);
+    if fs::read_to_string(ds).ok().as_ref() != Some(&record) {
+        store(ds, record.as_bytes(), true).map_err(about(ds))?;
+    }
+    Ok(key)
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -20,7 +20,8 @@ mpl! {
     packet Head {
         magic: byte[16] const("melange-journal\n");
         version: uint16 default(1);
-        /// The hash of the zone file that the differences apply to; zeros for a secondary's.
+        /// The hash of the zone file that the differences apply to; for a secondary's, of its
+        /// entry in any catalog.
         base: byte[32];
         check: uint32 checksum(Crc32, ..);
     }
@@ -121,6 +122,12 @@ impl Journal {
         let first_end = first_end
             .filter(|_| is_last || rest.iter().all(|byte| *byte == 0))
             .ok_or_else(|| damaged(rest))?;
+        if !rest.is_empty() {
+            tracing::warn!(
+                "{}: the last entry is not whole, as after a crash, and is dropped",
+                path.display()
+            );
+        }
         Ok((
             Self {
                 path: path.into(),
@@ -137,6 +144,9 @@ impl Journal {
     /// Returns once all of `diffs` are on the disk. After an error none of them is.
     pub(super) fn append(&mut self, diffs: &[&Diff]) -> io::Result<()> {
         let bytes = diffs.iter().map(|diff| entry(diff)).collect::<io::Result<Vec<_>>>()?.concat();
+        if self.file.metadata()?.nlink() == 0 {
+            return Err(about(&self.path)(io::Error::other("it has been deleted")));
+        }
         let cleared = if self.torn { self.file.set_len(self.end) } else { Ok(()) };
         let written = cleared
             .and_then(|()| self.file.write_all_at(&bytes, self.end))

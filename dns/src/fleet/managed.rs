@@ -73,8 +73,9 @@ impl Managed {
             {
                 return false;
             }
-            Role::Secondary(_) => {
-                let (mut state, secondary) = (self.state(), Secondary::open(&zone));
+            Role::Secondary(role) => {
+                let entry = self.listed.as_ref().map(|it| &it.entry);
+                let (mut state, secondary) = (self.state(), Secondary::open(&zone, role, entry));
                 let held = secondary.zone();
                 *state = State::Secondary(secondary.into());
                 return self.advance(held, Vec::new());

@@ -9,15 +9,17 @@ mod files;
 mod journal;
 mod managed;
 mod members;
+mod merge;
 mod plan;
 mod primary;
 mod remote;
 mod schedule;
 mod secondary;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
@@ -28,11 +30,11 @@ use schedule::{Job, Schedule};
 
 use crate::server::{Authority, Handled, Replies, Service, now, seconds};
 use crate::tsig::Key;
-use crate::wire::NameBuf;
+use crate::wire::{NameBuf, Rcode};
 use crate::zone::Rr;
 use crate::{Catalog, Client, Responder, Transport};
 
-/// The threads that wait for other servers.
+/// The threads that wait for each other server.
 const MAINTAINERS: usize = 8;
 /// Changes and notices that come within this time share one round of messages.
 const GATHER: Duration = Duration::from_millis(50);
@@ -48,7 +50,11 @@ pub struct Fleet {
     /// Held to change which zones there are, and to make a catalog of them.
     arranging: Mutex<()>,
     publishing: Mutex<()>,
-    schedule: Arc<Schedule>,
+    /// One for each other server, so that a silent one delays no other; and one for signing.
+    schedules: Mutex<HashMap<Option<SocketAddr>, Arc<Schedule>>>,
+    /// The outcomes of signed updates, by when their signatures lapse and by their MACs.
+    updates: Mutex<BTreeMap<(u64, Vec<u8>), Rcode>>,
+    this: Weak<Self>,
 }
 
 /// How one zone stands.
@@ -66,25 +72,16 @@ pub struct Status {
 impl Fleet {
     /// A server with no zones yet. Its threads end soon after it is dropped.
     pub fn new(responder: Responder) -> Arc<Self> {
-        let fleet = Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             authority: Authority::new(Catalog::default(), responder.deferring()),
             zones: ArcSwap::default(),
             keys: ArcSwap::default(),
             arranging: Mutex::default(),
             publishing: Mutex::default(),
-            schedule: Arc::default(),
-        });
-        for _ in 0..MAINTAINERS {
-            let (fleet, schedule) = (Arc::downgrade(&fleet), fleet.schedule.clone());
-            thread::spawn(move || {
-                while fleet.strong_count() > 0 {
-                    schedule.run_one(|job| {
-                        fleet.upgrade().into_iter().for_each(|fleet| fleet.run(job));
-                    });
-                }
-            });
-        }
-        fleet
+            schedules: Mutex::default(),
+            updates: Mutex::default(),
+        })
     }
 
     /// Reads every zone of `plan`, and then serves them all at once in the place of those before.
@@ -106,10 +103,13 @@ impl Fleet {
                     .unwrap_or_else(|| Managed::new(plan, None).into()),
             )
         };
+        let order: Vec<_> = plan.zones.iter().map(|zone| zone.origin).collect();
         let mut zones: Zones = plan.zones.into_iter().map(managed).collect();
         self.keys.store(plan.keys.into());
         let mut changed = load_all(&zones.values().collect::<Vec<_>>());
-        for catalog in zones.values().filter(|zone| is_catalog(zone)).cloned().collect::<Vec<_>>() {
+        let catalogs =
+            order.iter().filter_map(|origin| zones.get(origin)).filter(|zone| is_catalog(zone));
+        for catalog in catalogs.cloned().collect::<Vec<_>>() {
             changed.extend(adopt_members(&catalog, &before, &mut zones));
         }
         for origin in before.keys().filter(|origin| !zones.contains_key(origin)) {
@@ -120,10 +120,10 @@ impl Fleet {
         for (origin, zone) in self.zones.load().iter() {
             let plan = zone.plan.load();
             if !matches!(&plan.role, Role::Primary(primary) if primary.signing.is_none()) {
-                self.schedule.add(&Job::Maintain(*origin), Duration::ZERO);
+                self.maintain(&plan, Duration::ZERO);
             }
-            if !plan.notify.is_empty() && changed.contains(origin) {
-                self.schedule.add(&Job::Notify(*origin), GATHER);
+            if changed.contains(origin) {
+                self.notify(&plan);
             }
         }
     }
@@ -148,14 +148,55 @@ impl Fleet {
         self.zones.load().values().filter_map(|zone| zone.ds()).collect()
     }
 
+    fn maintain(&self, plan: &ZonePlan, wait: Duration) {
+        let primary =
+            if let Role::Secondary(role) = &plan.role { role.primaries.first() } else { None };
+        self.schedule(primary.map(|it| it.address)).add(&Job::Maintain(plan.origin), wait);
+    }
+
+    fn notify(&self, plan: &ZonePlan) {
+        for remote in &plan.notify {
+            self.schedule(Some(remote.address))
+                .add(&Job::Notify(plan.origin, remote.address), GATHER);
+        }
+    }
+
+    fn schedule(&self, server: Option<SocketAddr>) -> Arc<Schedule> {
+        let start = || {
+            let schedule = Arc::<Schedule>::default();
+            for _ in 0..MAINTAINERS {
+                let (fleet, schedule) = (self.this.clone(), schedule.clone());
+                thread::spawn(move || {
+                    while fleet.strong_count() > 0 {
+                        schedule.run_one(|job| _ = fleet.upgrade().map(|fleet| fleet.run(job)));
+                    }
+                });
+            }
+            schedule
+        };
+        self.schedules
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(server)
+            .or_insert_with(start)
+            .clone()
+    }
+
     fn run(&self, job: &Job) {
-        let (Job::Maintain(origin) | Job::Notify(origin)) = *job;
+        let (Job::Maintain(origin) | Job::Notify(origin, _)) = *job;
         let Some(zone) = self.zones.load().get(&origin).cloned() else { return };
-        if *job == Job::Notify(origin) {
-            return notify(&zone);
+        let (plan, version) = (zone.plan.load_full(), zone.version.load_full());
+        if let Job::Notify(_, address) = *job {
+            let remote = plan.notify.iter().find(|it| it.address == address);
+            if let Some(Err(error)) =
+                remote.zip(version.zone.as_ref()).map(|(remote, zone)| remote.notify(zone))
+            {
+                tracing::warn!("zone {origin}: {address} takes no notice: {error}");
+            }
+            return;
         }
         let (changed, again) = zone.maintain();
-        again.inspect(|wait| self.schedule.add(job, *wait));
+        again.inspect(|wait| self.maintain(&plan, *wait));
         if changed {
             self.announce(&zone);
         }
@@ -171,8 +212,10 @@ impl Fleet {
                 HashSet::new()
             };
             self.switch_to(zones);
-            for member in new {
-                self.schedule.add(&Job::Maintain(member), Duration::ZERO);
+            for member in
+                self.zones.load().values().filter(|it| new.contains(&it.plan.load().origin))
+            {
+                self.maintain(&member.plan.load(), Duration::ZERO);
             }
         }
     }
@@ -186,9 +229,7 @@ impl Fleet {
             enter(&mut catalog, zone);
             self.authority.replace(catalog);
         }
-        if !plan.notify.is_empty() {
-            self.schedule.add(&Job::Notify(plan.origin), GATHER);
-        }
+        self.notify(&plan);
     }
 
     fn switch_to(&self, zones: Zones) {
@@ -229,8 +270,8 @@ fn load_all(zones: &[&Arc<Managed>]) -> HashSet<NameBuf> {
     })
 }
 
-/// Puts the members of `catalog` into `zones`, and returns the names of the new ones. While it is
-/// broken or has expired, they stay as they were `before`.
+/// Puts the members of `catalog` into `zones`, and returns the names of the new ones. A zone that
+/// another catalog had `before` stays with that.
 fn adopt_members(catalog: &Managed, before: &Zones, zones: &mut Zones) -> HashSet<NameBuf> {
     let (plan, mut new) = (catalog.plan.load_full(), HashSet::new());
     let Role::Secondary(role) = &plan.role else { return new };
@@ -238,15 +279,12 @@ fn adopt_members(catalog: &Managed, before: &Zones, zones: &mut Zones) -> HashSe
         Some((*name, (zone.listed.as_ref().filter(|it| it.catalog == plan.origin)?.entry, zone)))
     });
     let mut old: HashMap<_, _> = old.collect();
-    let listed = catalog.version.load().zone.as_ref().and_then(|zone| {
-        members::of(zone)
-            .inspect_err(|cause| tracing::error!("the catalog {} is ignored: {cause}", plan.origin))
-            .ok()
-    });
-    for (origin, entry) in
-        listed.unwrap_or_else(|| old.iter().map(|(name, (entry, _))| (*name, *entry)).collect())
-    {
-        if zones.contains_key(&origin) {
+    let listed = catalog.version.load().zone.as_ref().and_then(|zone| members::of(zone).ok());
+    for (origin, entry) in listed.unwrap_or_default() {
+        let owner = before.get(&origin).and_then(|zone| zone.listed.as_ref()).map(|it| &it.catalog);
+        if zones.contains_key(&origin)
+            || owner.is_some_and(|owner| *owner != plan.origin && zones.contains_key(owner))
+        {
             tracing::warn!("the catalog {} lists {origin}, which is served already", plan.origin);
             continue;
         }
@@ -270,26 +308,6 @@ fn adopt_members(catalog: &Managed, before: &Zones, zones: &mut Zones) -> HashSe
         .filter(|(name, _)| !zones.contains_key(name))
         .for_each(|(_, (_, zone))| zone.forget());
     new
-}
-
-/// Tells all at once, so that a silent server delays no other.
-fn notify(zone: &Managed) {
-    let (plan, Some(served)) = (zone.plan.load_full(), &zone.version.load_full().zone) else {
-        return;
-    };
-    thread::scope(|scope| {
-        for remote in &plan.notify {
-            scope.spawn(move || {
-                remote.notify(served).map_err(|error| {
-                    tracing::warn!(
-                        "zone {}: {} takes no notice: {error}",
-                        served.origin(),
-                        remote.address
-                    );
-                })
-            });
-        }
-    });
 }
 
 impl Service for Fleet {

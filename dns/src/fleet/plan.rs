@@ -82,6 +82,8 @@ pub struct Signing {
 pub struct Remote {
     /// Its address.
     pub address: SocketAddr,
+    /// Our address towards it, if the routes are not to choose.
+    pub source: Option<IpAddr>,
     /// What to sign messages to it with.
     pub key: Option<Arc<Key>>,
 }

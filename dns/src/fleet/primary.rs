@@ -1,13 +1,12 @@
 //! A zone that is its file, with the updates of its journal on top, and perhaps signed.
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use ring::digest::{Context, SHA256};
 
 use super::journal::Journal;
+use super::merge::{compacted, replay, summary, with_soas};
 use super::{PrimaryPlan, Signing, ZonePlan, files, now};
 use crate::sign::{self, Signer};
 use crate::update;
@@ -40,8 +39,7 @@ impl Primary {
             zone.state_dir.as_ref().map(|folder| files::path(folder, file.origin(), "journal"));
         let stored = path.as_deref().map(Journal::open).transpose()?.flatten();
         if stored.is_none() && plan.signing.is_none() && plan.allow_update.is_empty() {
-            let file = Arc::new(file);
-            return Ok(Self { plain: file.clone(), served: file, journal: None, signer: None });
+            return Ok(Self::of(file));
         }
         let path = path
             .ok_or_else(|| io::Error::other("updates and signing need a folder for the journal"))?;
@@ -50,13 +48,26 @@ impl Primary {
         });
         let (base, (journal, diffs)) = (fingerprint(&file, plan), stored.unzip());
         let (updates, last_serial) = summary(diffs.unwrap_or_default());
+        if !file.set(file.origin(), Type::RRSIG).is_empty() {
+            if updates.records().any(|record| record.serial().is_none()) {
+                return Err(io::Error::other(format!(
+                    "its file is signed, so it cannot take the updates in {}; delete that once the file has them",
+                    path.display()
+                )));
+            }
+            return Ok(Self::of(file));
+        }
 
         let mut edit = Edit::new(&file);
         replay(&mut edit, &updates);
         // New signatures make a new version too.
-        let journal = journal
-            .filter(|journal| journal.base == base && (plan.signing.is_none() || kept.is_some()));
-        let floor = last_serial.map(|last| last.wrapping_add(journal.is_none().into()));
+        let is_same = journal.as_ref().is_some_and(|journal| journal.base == base)
+            && (plan.signing.is_none() || kept.is_some());
+        // A serial may have been served that the disk had no room for.
+        let served = before.map(|before| before.served.serial());
+        let last_serial =
+            last_serial.map(|last| served.filter(|served| is_newer(*served, last)).unwrap_or(last));
+        let floor = last_serial.map(|last| last.wrapping_add((!is_same).into()));
         edit.set_serial(
             floor.filter(|floor| is_newer(*floor, file.serial())).unwrap_or(file.serial()),
         );
@@ -68,16 +79,28 @@ impl Primary {
                 (kept.signed(&plain, &Diff::between(&kept.plain, &plain))?.0, kept.signer.clone())
             }
             (Some(signing), None) => {
-                let signer = Signer::new(files::key(signing, file.origin())?, signing.validity)
-                    .map_err(io::Error::other)?;
+                let signer = Signer::new(
+                    files::key(signing, file.origin(), &path.with_extension("ds"))?,
+                    signing.validity,
+                )
+                .map_err(io::Error::other)?;
                 (
                     signer.sign(&plain, now()).map_err(io::Error::other)?.into(),
                     Some((signing.clone(), signer.into())),
                 )
             }
         };
-        let journal = journal.map_or_else(|| Journal::create(&path, base, &net), Ok)?;
-        Ok(Self { plain, served, journal: Some(journal), signer })
+        let journal =
+            journal.filter(|_| is_same).map_or_else(|| Journal::create(&path, base, &net), Ok);
+        let journal = journal.inspect_err(|error| {
+            tracing::error!("zone {} takes no updates until it is reloaded: {error}", zone.origin)
+        });
+        Ok(Self { plain, served, journal: journal.ok(), signer })
+    }
+
+    fn of(file: Zone) -> Self {
+        let file = Arc::new(file);
+        Self { plain: file.clone(), served: file, journal: None, signer: None }
     }
 
     /// The record for the parent zone, if this one is signed here.
@@ -127,9 +150,15 @@ impl Primary {
         let (diff, plain) = (edit.diff(), Arc::new(edit.finish()));
         let (served, change) = self.signed_with(&plain, &diff, due)?;
         let journal =
-            self.journal.as_mut().ok_or_else(|| io::Error::other("the zone has no journal"))?;
-        journal.append(&[&diff])?;
-        journal.compact(compacted);
+            self.journal.as_mut().ok_or_else(|| io::Error::other("the zone has no journal"));
+        match journal.and_then(|journal| journal.append(&[&diff]).map(|()| journal)) {
+            Ok(journal) => journal.compact(compacted),
+            Err(error) if due.is_empty() => return Err(error),
+            // Signatures must not expire for want of room for a serial.
+            Err(error) => {
+                tracing::error!("the new serial of {} is not stored: {error}", plain.origin())
+            }
+        }
         (self.plain, self.served) = (plain, served);
         Ok(change)
     }
@@ -194,88 +223,4 @@ fn fingerprint(file: &Zone, plan: &PrimaryPlan) -> [u8; 32] {
     hash.update(&[plan.signing.is_some().into()]);
     file.records().for_each(|record| hash.update(record.as_bytes()));
     hash.finish().as_ref().try_into().unwrap_or_default()
-}
-
-/// What all of `diffs` change together, with each serial as 0; and the last serial.
-fn summary(diffs: Vec<Diff>) -> (Diff, Option<u32>) {
-    let (mut net, serial) =
-        (BTreeMap::new(), diffs.last().and_then(Diff::serials).map(|(_, to)| to));
-    for Diff { removed, added } in diffs {
-        for (record, is_added) in
-            removed.into_iter().map(|it| (it, false)).chain(added.into_iter().map(|it| (it, true)))
-        {
-            let (name, record) =
-                (crate::wire::NameBuf::from(record.name()).to_lowercase(), record.with_serial(0));
-            let key = Rr::of(name.as_name(), record.record());
-            // A record that came and went, or went and came back, is as the file has it.
-            if net.remove(&key).is_none_or(|(_, was_added)| was_added == is_added) {
-                net.insert(key, (record, is_added));
-            }
-        }
-    }
-    let (added, removed): (Vec<_>, Vec<_>) = net.into_values().partition(|(_, is_added)| *is_added);
-    let [removed, added] =
-        [removed, added].map(|list| list.into_iter().map(|(record, _)| record).collect());
-    (Diff { removed, added }, serial)
-}
-
-/// One entry that stands for all those of the journal at `path`.
-fn compacted(path: &Path) -> io::Result<Diff> {
-    let (_, diffs) = Journal::open(path)?.ok_or(io::ErrorKind::NotFound)?;
-    let soas = diffs
-        .first()
-        .and_then(|first| first.removed.first().cloned())
-        .zip(diffs.last().and_then(|last| last.added.first().cloned()));
-    Ok(led_by(summary(diffs).0, soas.ok_or(io::ErrorKind::InvalidData)?))
-}
-
-/// `diff` with the SOAs of `old` and `new`, even if they are the same.
-fn with_soas(diff: Diff, old: &Zone, new: &Zone) -> Diff {
-    old.records().next().zip(new.records().next()).into_iter().fold(diff, led_by)
-}
-
-fn led_by(mut diff: Diff, (old, new): (Rr, Rr)) -> Diff {
-    for (list, soa) in [(&mut diff.removed, old), (&mut diff.added, new)] {
-        list.retain(|record| record.serial().is_none());
-        list.insert(0, soa);
-    }
-    diff
-}
-
-/// Makes `updates` in the zone of a file that may have been edited since. Where both changed the
-/// same thing, the update holds, and the log says so; only for the SOA does the file hold.
-fn replay(edit: &mut Edit<'_>, updates: &Diff) {
-    let file = edit.before();
-    let has_old_soa =
-        file.records().next().is_some_and(|soa| updates.removed.contains(&soa.with_serial(0)));
-    updates
-        .removed
-        .iter()
-        .filter(|old| old.serial().is_none())
-        .for_each(|old| _ = edit.remove(old));
-    for new in &updates.added {
-        if new.serial().is_some() && !has_old_soa {
-            tracing::warn!("the file has changed the SOA, which replaces the updated one: {new}");
-            continue;
-        }
-        edit.remove_if(new.name(), |old| {
-            let is_vital = new.name() == file.origin()
-                && new.record().rtype() != Type::SOA
-                && matches!(old.rtype(), Type::SOA | Type::NS);
-            let clashes = update::clash(old.rtype(), new.record().rtype()) && !is_vital;
-            if clashes && old.rtype() != Type::SOA && old.data() != new.record().data() {
-                tracing::warn!("an update hides the file's record {}", Rr::of(new.name(), old));
-            }
-            clashes
-        });
-        edit.add(new);
-    }
-    if edit.zone().set(file.origin(), Type::NS).is_empty() {
-        tracing::warn!(
-            "updates have removed every server that the file of {} now has, so those are kept",
-            file.origin()
-        );
-        file.set(file.origin(), Type::NS)
-            .for_each(|server| edit.add(&Rr::of(file.origin(), server)));
-    }
 }

@@ -26,7 +26,7 @@ impl Remote {
                 return Err(error);
             }
             let (query, mut session) = self.request(DnsBuilder::default(), origin, Type::SOA)?;
-            let response = Asker::new(self.address).over_tcp(&query)?.receive()?;
+            let response = self.asker().over_tcp(&query)?.receive()?;
             checked(&response, session.as_mut())?;
             Ok(response)
         })?;
@@ -68,7 +68,7 @@ impl Remote {
             origin,
             rtype,
         )?;
-        let (start, mut exchange) = (Instant::now(), Asker::new(self.address).over_tcp(&query)?);
+        let (start, mut exchange) = (Instant::now(), self.asker().over_tcp(&query)?);
         exchange.set_timeout(TRANSFER_SILENCE);
         while !receiver.is_complete() && start.elapsed() < TRANSFER_TIME {
             let response = exchange.receive()?;
@@ -87,9 +87,13 @@ impl Remote {
     fn exchange(&self, header: DnsBuilder<'_>, origin: Name<'_>) -> io::Result<Vec<u8>> {
         let (query, mut session) = self.request(header, origin, Type::SOA)?;
         let (response, _) =
-            Asker { timeout: Duration::from_secs(2), ..Asker::new(self.address) }.ask(&query)?;
+            Asker { timeout: Duration::from_secs(2), ..self.asker() }.ask(&query)?;
         checked(&response, session.as_mut())?;
         Ok(response)
+    }
+
+    fn asker(&self) -> Asker {
+        Asker { source: self.source, ..Asker::new(self.address) }
     }
 
     fn request(

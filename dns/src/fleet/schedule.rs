@@ -1,6 +1,7 @@
 //! The work that is due for zones, for several threads to take.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::SocketAddr;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use crate::wire::NameBuf;
 pub(super) enum Job {
     /// Asks the primaries, or renews signatures.
     Maintain(NameBuf),
-    Notify(NameBuf),
+    Notify(NameBuf, SocketAddr),
 }
 
 #[derive(Debug, Default)]

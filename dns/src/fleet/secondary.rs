@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use ring::digest::{SHA256, digest};
+
 use super::journal::Journal;
-use super::{Remote, SecondaryPlan, ZonePlan, files};
+use super::{Remote, SecondaryPlan, ZonePlan, files, members};
 use crate::transfer::Received;
 use crate::wire::{NameBuf, RecordData};
 use crate::zone::{Diff, Edit, Place, Zone, ZoneBuilder, is_newer};
@@ -18,6 +20,9 @@ const FIRST_RETRY: u64 = 300;
 pub(super) struct Secondary {
     origin: NameBuf,
     path: Option<PathBuf>,
+    /// A copy is used only under the entry of a catalog that it was made under.
+    base: [u8; 32],
+    is_catalog: bool,
     held: Option<(Arc<Zone>, Journal)>,
     /// When a primary last confirmed the version held.
     confirmed: SystemTime,
@@ -26,7 +31,10 @@ pub(super) struct Secondary {
 
 impl Secondary {
     /// Starts from the stored copy, if there is a sound one.
-    pub(super) fn open(plan: &ZonePlan) -> Self {
+    pub(super) fn open(plan: &ZonePlan, role: &SecondaryPlan, entry: Option<&NameBuf>) -> Self {
+        let base = entry.and_then(|entry| {
+            digest(&SHA256, entry.to_lowercase().as_wire()).as_ref().try_into().ok()
+        });
         let path = plan
             .state_dir
             .as_ref()
@@ -34,6 +42,8 @@ impl Secondary {
         let mut this = Self {
             origin: plan.origin,
             path,
+            base: base.unwrap_or_default(),
+            is_catalog: role.is_catalog,
             held: None,
             confirmed: SystemTime::UNIX_EPOCH,
             failures: 0,
@@ -49,6 +59,9 @@ impl Secondary {
         else {
             return Ok(());
         };
+        if journal.base != self.base {
+            return Err(io::Error::other("another catalog, or another entry, had the zone"));
+        }
         let (first, later) = diffs.split_first().ok_or(io::ErrorKind::InvalidData)?;
         let mut whole = ZoneBuilder::new(self.origin.as_name());
         first
@@ -70,9 +83,12 @@ impl Secondary {
         }
     }
 
-    /// The version held, unless it has expired.
+    /// The version held, unless it has expired. The members of a catalog outlive that (RFC 9432 section 5.1).
     pub(super) fn zone(&self) -> Option<Arc<Zone>> {
-        self.held.as_ref().map(|(zone, _)| zone.clone()).filter(|_| !self.life_left().is_zero())
+        self.held
+            .as_ref()
+            .map(|(zone, _)| zone.clone())
+            .filter(|_| self.is_catalog || !self.life_left().is_zero())
     }
 
     /// The SOA's refresh, retry and expire.
@@ -105,9 +121,15 @@ impl Secondary {
     /// Asks each primary, and returns the differences by which the zone came on, if it did so.
     pub(super) fn refresh(&mut self, plan: &SecondaryPlan) -> Vec<Diff> {
         let (mut confirmed, mut diffs) = (false, Vec::new());
+        let serial = |this: &Self| this.held.as_ref().map(|(zone, _)| zone.serial());
+        let before = serial(self);
         for primary in &plan.primaries {
+            // A new version is not kept waiting for a silent server.
+            if serial(self) != before {
+                break;
+            }
             match self.refresh_from(primary, plan, &mut diffs) {
-                Ok(current) => confirmed |= current,
+                Ok(()) => confirmed = true,
                 Err(error) => tracing::warn!(
                     "zone {} cannot be refreshed from {}: {error}",
                     self.origin,
@@ -124,26 +146,29 @@ impl Secondary {
         diffs
     }
 
-    /// Whether the version held is now that of `primary`.
+    /// Makes the version held that of `primary`.
     fn refresh_from(
         &mut self,
         primary: &Remote,
         plan: &SecondaryPlan,
         diffs: &mut Vec<Diff>,
-    ) -> io::Result<bool> {
+    ) -> io::Result<()> {
         let (origin, held) = (self.origin, self.held.as_ref().map(|(zone, _)| zone.clone()));
         if let Some(held) = &held {
             let serial = primary.serial(origin.as_name())?;
-            if serial == held.serial()
-                || (!is_newer(serial, held.serial()) && self.zone().is_some())
-            {
-                return Ok(serial == held.serial());
+            if serial == held.serial() {
+                return Ok(());
+            } else if !is_newer(serial, held.serial()) && !self.life_left().is_zero() {
+                return Err(io::Error::other(format!(
+                    "its serial {serial} is behind ours, {}",
+                    held.serial()
+                )));
             }
             match primary
                 .transfer(origin.as_name(), held.records().next(), plan.max_transfer)
                 .and_then(|it| self.take(it, primary, diffs))
             {
-                Ok(()) => return Ok(true),
+                Ok(()) => return Ok(()),
                 Err(error) => tracing::info!(
                     "zone {origin} needs a whole transfer from {}: {error}",
                     primary.address
@@ -151,7 +176,6 @@ impl Secondary {
             }
         }
         self.take(primary.transfer(origin.as_name(), None, plan.max_transfer)?, primary, diffs)
-            .map(|()| true)
     }
 
     /// Stores what came, and only then holds it.
@@ -162,6 +186,12 @@ impl Secondary {
         history: &mut Vec<Diff>,
     ) -> io::Result<()> {
         let whole = |zone: &Zone| Diff { removed: Vec::new(), added: zone.records().collect() };
+        // The last good version of a catalog stays, also on the disk.
+        let is_catalog = self.is_catalog;
+        let check = |zone: &Zone| match is_catalog.then(|| members::of(zone)) {
+            Some(Err(cause)) => Err(io::Error::other(format!("the catalog is broken: {cause}"))),
+            _ => Ok(()),
+        };
         let kind = match (received, &mut self.held) {
             (Received::Whole(builder), _) => {
                 let zone = builder
@@ -171,13 +201,15 @@ impl Secondary {
                     .path
                     .as_ref()
                     .ok_or_else(|| io::Error::other("there is no folder for its copy"))?;
-                let journal = Journal::create(path, [0; 32], &whole(&zone))?;
+                check(&zone)?;
+                let journal = Journal::create(path, self.base, &whole(&zone))?;
                 history.extend(self.held.as_ref().map(|(old, _)| Diff::between(old, &zone)));
                 self.held = Some((zone.into(), journal));
                 "AXFR"
             }
             (Received::Differences(diffs), Some((zone, journal))) => {
                 let new = advanced(zone, &diffs)?;
+                check(&new)?;
                 journal.append(&diffs.iter().collect::<Vec<_>>())?;
                 journal.compact(|_| Ok(whole(&new)));
                 *zone = new.into();

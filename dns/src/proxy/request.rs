@@ -3,16 +3,12 @@
 use mpl_runtime::{Build, Packet, Writer, mpl};
 
 use super::entry::Entry;
+use crate::answer::{self, BAD_VERSION, PLAIN_SIZE};
 use crate::wire::{
     Class, Dns, DnsBuilder, DnsHeader, DnsOverrides, Edns, EdnsBuilder, Name, Opcode, Question,
     QuestionBuilder, Rcode, Type,
 };
 use crate::{Responder, Transport};
-
-/// What a client without EDNS takes, and the least that any may ask for.
-const PLAIN_SIZE: u16 = 512;
-/// The high bits of the response code BADVERS.
-const BAD_VERSION: u8 = 1;
 
 mpl! {
     /// All that an upstream is told of a query, and so all that its answer depends on.
@@ -62,33 +58,11 @@ impl<'q> Request<'q> {
     #[inline]
     pub(super) fn read(message: &'q [u8], transport: Transport) -> Option<Self> {
         let header = DnsHeader::parse(message).ok().filter(|header| !header.response())?;
-        let mut request =
-            Self { header, transport, question: None, edns: None, signed: false, valid: false };
-        request.valid = request.read_sections(message).is_some();
-        Some(request)
-    }
-
-    #[inline]
-    fn read_sections(&mut self, message: &'q [u8]) -> Option<()> {
-        let message = Dns::parse_exact(message).ok()?;
+        let answer::Request { question, edns, signed, has_sig, valid, .. } =
+            answer::Request::read(message);
         // A pointer in the only question could lead nowhere but into the header.
-        self.question = message
-            .questions()
-            .next()
-            .filter(|it| message.question_count() == 1 && it.name().as_wire().is_some());
-        for record in message.additionals() {
-            self.signed |= matches!(record.rtype(), Type::TSIG | Type::SIG);
-            // RFC 6891 section 6.1.1 allows one OPT record, which the root owns.
-            if let Some(edns) = record.edns()
-                && self.edns.replace(edns.ok()?).is_some()
-            {
-                return None;
-            }
-        }
-        // The options of another version may have another form.
-        self.edns
-            .filter(|edns| edns.version() == 0)
-            .map_or(Some(()), |edns| edns.options().all(|option| option.is_ok()).then_some(()))
+        let question = question.filter(|it| it.name().as_wire().is_some());
+        Some(Self { header, transport, question, edns, signed: signed || has_sig, valid })
     }
 
     /// What to look up, or else the code to [`reject`](Self::reject) the message with.

@@ -70,6 +70,11 @@ pub struct ZoneBuilder {
 pub(crate) const MAX_SET: usize = u16::MAX as usize - 300;
 const TOO_LARGE: &str = "the zone is beyond the limit of 4 GiB";
 
+/// Whether the data of `rtype` is one or more strings. Other servers refuse a zone where it has none.
+pub(crate) const fn is_text(rtype: Type) -> bool {
+    matches!(rtype, Type::TXT | Type::SPF | Type::RESINFO | Type::WALLET)
+}
+
 impl ZoneBuilder {
     /// Starts the zone `origin`.
     pub fn new(origin: Name<'_>) -> Self {
@@ -108,6 +113,12 @@ impl ZoneBuilder {
         let found = |severity, cause| Finding { severity, place, cause };
         let record =
             Stored::parse(record).map_err(|error| found(Severity::Error, error.to_string()))?;
+        if record.data().is_empty() && is_text(record.rtype()) {
+            return Err(found(
+                Severity::Error,
+                r#"a text record needs a string, if only """#.into(),
+            ));
+        }
         let whole = Key::new(owner);
         let Some(key) = self.zone.relative(&whole) else {
             let cause = format!(

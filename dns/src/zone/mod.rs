@@ -12,8 +12,8 @@ use std::hint::black_box;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-pub(crate) use build::MAX_SET;
 pub use build::{Finding, Place, ZoneBuilder};
+pub(crate) use build::{MAX_SET, is_text};
 pub(crate) use check::{MAX_ITERATIONS, may_join_cname};
 pub use diff::{Diff, Rr, is_newer};
 pub use edit::Edit;

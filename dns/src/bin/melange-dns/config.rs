@@ -265,7 +265,7 @@ impl File {
         }
         let stores = !entry.primaries.is_empty() || !entry.allow_update.is_empty();
         ensure!(
-            !stores || self.state_dir.is_some(),
+            !stores || self.state_dir.is_some() || self.sign.is_some(),
             "updates and secondaries need a `state_dir` to be stored in"
         );
         let role = match (&entry.file, entry.primaries.as_slice()) {

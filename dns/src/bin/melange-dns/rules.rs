@@ -49,14 +49,24 @@ pub(crate) fn transfer_rule(text: &str, keys: &[Arc<Key>]) -> Result<Rule> {
     Ok(rule)
 }
 
-/// `ADDRESS [key NAME]`
+/// `ADDRESS [key NAME] [from ADDRESS]`
 pub(crate) fn remote(text: &str, keys: &[Arc<Key>]) -> Result<Remote> {
-    let (address, key) = match text.split_whitespace().collect::<Vec<_>>()[..] {
-        [address] => (address, None),
-        [address, "key", name] => (address, Some(key(name, keys)?.clone())),
-        _ => bail!("expected an address, and perhaps `key NAME`"),
-    };
-    Ok(Remote { address: address.parse::<Address>().map_err(anyhow::Error::msg)?.0, key })
+    let mut words = text.split_whitespace();
+    let address =
+        words.next().unwrap_or_default().parse::<Address>().map_err(anyhow::Error::msg)?.0;
+    let mut remote = Remote { address, source: None, key: None };
+    loop {
+        match (words.next(), words.next()) {
+            (None, _) => return Ok(remote),
+            (Some("key"), Some(name)) if remote.key.is_none() => {
+                remote.key = Some(key(name, keys)?.clone())
+            }
+            (Some("from"), Some(source)) if remote.source.is_none() => {
+                remote.source = Some(source.parse()?)
+            }
+            _ => bail!("expected an address, and perhaps `key NAME` and `from ADDRESS`"),
+        }
+    }
 }
 
 fn key<'k>(name: &str, keys: &'k [Arc<Key>]) -> Result<&'k Arc<Key>> {

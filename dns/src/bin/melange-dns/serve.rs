@@ -55,8 +55,10 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
 
 /// Two servers must not write the same journals.
 fn lock(folder: &Path) -> Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let folder = File::open(folder)?;
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    let folder = made
+        .and_then(|()| File::open(folder))
+        .context("make this folder, and give it to the server's user")?;
     folder.try_lock().context("another server keeps its state here")?;
     Ok(folder)
 }

@@ -42,7 +42,8 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let options = Options::parse(&arguments.words)?;
-    let asker = Asker { server: options.server()?, timeout: options.timeout, tries: options.tries };
+    let asker =
+        Asker { timeout: options.timeout, tries: options.tries, ..Asker::new(options.server()?) };
     let mut output = BufWriter::new(io::stdout().lock());
     for question in &options.questions {
         let question = QuestionBuilder {
