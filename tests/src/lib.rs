@@ -10,6 +10,7 @@
 
 pub mod dns;
 mod specs;
+pub mod ssh;
 
 use std::fs;
 use std::net::{TcpListener, TcpStream};

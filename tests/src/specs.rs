@@ -22,7 +22,8 @@ macro_rules! with_specs {
             ninep: NineP Qid Stat Time DirectoryEntry;
             pcap: PcapFile PcapRecord;
             pcapng: Block BlockOption TimeResolution TimeOffset;
-            ssh: Ssh Extension Prompt BoundPort TerminalMode SshId SshPacket;
+            ssh: Ssh Extension Prompt BoundPort TerminalMode SshId SshPacket SshKey SshSignature
+                SshCertificate SshAgent;
             tcp: Tcp TcpOption SackBlock TcpQuote;
             udp: Udp;
             vxlan: Vxlan;

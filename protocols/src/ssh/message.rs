@@ -177,6 +177,8 @@ mpl! {
                     "forwarded-tcpip" => ForwardedTcpip { address: utf8 brief; port: uint32 brief; origin: utf8; origin_port: uint32; }
                     /// Asks the peer to connect.
                     "direct-tcpip" => DirectTcpip { address: utf8 brief; port: uint32 brief; origin: utf8; origin_port: uint32; }
+                    /// A connection to the client's agent.
+                    "auth-agent@openssh.com" => Agent,
                     /// Any other kind.
                     _ => Other { data: byte[remaining()]; }
                 }
@@ -228,6 +230,10 @@ mpl! {
                     "xon-xoff" => XonXoff { client_can_do: boolean; }
                     /// A signal for the command, named without `SIG`.
                     "signal" => Signal { signal: utf8 brief; }
+                    /// Forwarding of the client's agent.
+                    "auth-agent-req@openssh.com" => ForwardAgent,
+                    /// The sender reads no more data.
+                    "eow@openssh.com" => EndOfWrite,
                     /// The command has exited.
                     "exit-status" => ExitStatus { status: uint32 brief; }
                     /// A signal has ended the command.

@@ -1,4 +1,4 @@
-//! SSH's packets and messages (RFC 4251 to 4254 and 4256, with RFC 4419, 5656 and 8308).
+//! SSH's packets, messages and keys (RFC 4251 to 4254 and 4256, with RFC 4419, 5656 and 8308).
 //!
 //! ```
 //! use melange_protocols::ssh::{AuthMethod, KexMethod, Ssh, SshBody, SshBodyBuilder};
@@ -11,10 +11,12 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod key;
 mod message;
 mod software;
 mod types;
 
+pub use key::*;
 pub use message::*;
 use mpl_runtime::mpl;
 pub use software::Software;

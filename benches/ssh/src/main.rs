@@ -1,0 +1,151 @@
+//! `melange-ssh` beside `russh`, each at both ends, with a core for each end. Needs `ssh-keygen`.
+//!
+//! Both use `mlkem768x25519-sha256`, Ed25519, windows of 2 MiB, packets of 32 KiB, and no delay in TCP.
+
+mod ours;
+mod theirs;
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+use tokio::net::TcpListener;
+
+const ROUNDS: usize = 7;
+const BULK: u64 = 1 << 30;
+const HANDSHAKES: u32 = 500;
+const IDLE: u32 = 500;
+static PIECE: [u8; 256 << 10] = [7; _];
+
+/// What each library does.
+trait Library: Sized {
+    /// Answers each command with [`BULK`] bytes.
+    async fn serve(listener: TcpListener, key: &str, cipher: &str) -> Result<()>;
+    async fn connect(port: u16, key: &str, cipher: &str) -> Result<Self>;
+    /// Runs a command, and counts its output.
+    async fn download(&self) -> Result<u64>;
+}
+
+fn main() -> Result<()> {
+    let words: Vec<_> = env::args().skip(1).collect();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match &words[..] {
+        [library, rest @ ..] if library == "melange" => runtime.block_on(play::<ours::Ours>(rest)),
+        [library, rest @ ..] if library == "russh" => {
+            runtime.block_on(play::<theirs::Theirs>(rest))
+        }
+        _ => compare(),
+    }
+}
+
+/// One end. It prints one number.
+async fn play<L: Library>(words: &[String]) -> Result<()> {
+    let [job, key, cipher, port] = words else { anyhow::bail!("give JOB KEY CIPHER PORT") };
+    let (key, port) = (&fs::read_to_string(key)?, port.parse()?);
+    match job.as_str() {
+        "serve" => {
+            let listener = TcpListener::bind(("127.0.0.1", port)).await?;
+            println!("{}", listener.local_addr()?.port());
+            L::serve(listener, key, cipher).await?;
+        }
+        "GB/s" => {
+            let (client, start) = (L::connect(port, key, cipher).await?, Instant::now());
+            ensure!(client.download().await? == BULK);
+            println!("{}", BULK as f64 / 1e9 / start.elapsed().as_secs_f64());
+        }
+        "handshakes/s" => {
+            let start = Instant::now();
+            for _ in 0..HANDSHAKES {
+                L::connect(port, key, cipher).await?;
+            }
+            println!("{}", f64::from(HANDSHAKES) / start.elapsed().as_secs_f64());
+        }
+        _ => {
+            let mut clients = Vec::new();
+            for _ in 0..IDLE {
+                clients.push(L::connect(port, key, cipher).await?);
+            }
+            println!("0");
+            std::future::pending::<()>().await;
+        }
+    }
+    Ok(())
+}
+
+struct End(Child);
+
+impl End {
+    fn start(core: &str, words: [&str; 5]) -> Result<(Self, f64)> {
+        let mut command = Command::new("taskset");
+        let mut child = command
+            .args(["-c", core])
+            .arg(env::current_exe()?)
+            .args(words)
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let line = child.stdout.take().and_then(|out| BufReader::new(out).lines().next());
+        Ok((Self(child), line.transpose()?.unwrap_or_default().parse()?))
+    }
+
+    fn kilobytes(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        Ok(status
+            .split("RssAnon:")
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next())
+            .unwrap_or_default()
+            .parse()?)
+    }
+}
+
+impl Drop for End {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn compare() -> Result<()> {
+    let key = env::current_exe()?.with_file_name("bench-key");
+    ensure!(
+        key.exists()
+            || Command::new("ssh-keygen")
+                .args(["-q", "-N", "", "-t", "ed25519", "-f"])
+                .arg(&key)
+                .status()?
+                .success()
+    );
+    let (key, gcm) = (&key.to_string_lossy(), "aes128-gcm@openssh.com");
+    for (job, cipher) in [
+        ("GB/s", "chacha20-poly1305@openssh.com"),
+        ("GB/s", gcm),
+        ("GB/s", "aes256-gcm@openssh.com"),
+        ("handshakes/s", gcm),
+        ("KB/idle", gcm),
+    ] {
+        let measure = |library| {
+            let (server, port) = End::start("0", [library, "serve", key, cipher, "0"])?;
+            let before = server.kilobytes()?;
+            let (_client, figure) =
+                End::start("1", [library, job, key, cipher, &port.to_string()])?;
+            anyhow::Ok(if job == "KB/idle" {
+                (server.kilobytes()? - before) / f64::from(IDLE)
+            } else {
+                figure
+            })
+        };
+        let rounds = (0..ROUNDS)
+            .map(|_| Ok((measure("melange")?, measure("russh")?)))
+            .collect::<Result<Vec<_>>>()?;
+        let median = |value: fn(&(f64, f64)) -> f64| {
+            let mut values: Vec<_> = rounds.iter().map(value).collect();
+            values.sort_by(f64::total_cmp);
+            values[ROUNDS / 2]
+        };
+        let (ours, theirs, ratio) =
+            (median(|it| it.0), median(|it| it.1), median(|it| it.0 / it.1));
+        println!("{cipher:32}{job:14}melange {ours:8.2}  russh {theirs:8.2}  {ratio:.2}x");
+    }
+    Ok(())
+}

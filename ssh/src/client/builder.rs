@@ -1,0 +1,166 @@
+//! Connecting, and deciding whether to trust the server.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+use std::{fmt, future, io};
+
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
+
+use super::Client;
+use super::login::Credentials;
+use crate::auth::Challenge;
+use crate::connection::Connection;
+use crate::driver::Handshake;
+use crate::keys::{HostKeyError, KnownHosts, PublicKey, Signer};
+use crate::transport::Transport;
+use crate::{BoxFuture, Error, Secret, Settings, Stream, is_plain_name};
+
+/// What a client may ask its user while it logs in. By default each is declined. The time that
+/// it takes counts towards [`Settings::login_time`].
+pub trait Dialog: Send + Sync + 'static {
+    /// Whether to trust `key` for a host that has no known key. It is not asked about a changed one.
+    fn trust<'a>(&'a self, _host: &'a str, _key: &'a PublicKey) -> BoxFuture<'a, bool> {
+        Box::pin(future::ready(false))
+    }
+
+    /// A password, up to three times.
+    fn password(&self) -> BoxFuture<'_, Option<Secret>> {
+        Box::pin(future::ready(None))
+    }
+
+    /// An answer for each prompt.
+    fn answer<'a>(&'a self, _challenge: &'a Challenge) -> BoxFuture<'a, Option<Vec<Secret>>> {
+        Box::pin(future::ready(None))
+    }
+
+    /// Shows the server's banner, which is safe to print.
+    fn banner(&self, _text: &str) {}
+}
+
+impl fmt::Debug for dyn Dialog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Dialog")
+    }
+}
+
+/// How to connect and log in. Keys are tried first, in order; then the dialog's answers; then passwords.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    host: String,
+    port: u16,
+    known_hosts: Option<KnownHosts>,
+    credentials: Credentials,
+    settings: Arc<Settings>,
+}
+
+impl Builder {
+    pub(super) fn new(user: &str, host: &str) -> Self {
+        let credentials =
+            Credentials { user: user.into(), keys: Vec::new(), password: None, dialog: None };
+        Self {
+            host: host.into(),
+            port: 22,
+            known_hosts: None,
+            credentials,
+            settings: Arc::default(),
+        }
+    }
+
+    /// The port, in the place of 22.
+    pub fn port(self, port: u16) -> Self {
+        Self { port, ..self }
+    }
+
+    /// The hosts to trust, in the place of [the user's](KnownHosts::of_user).
+    pub fn known_hosts(self, known_hosts: KnownHosts) -> Self {
+        Self { known_hosts: Some(known_hosts), ..self }
+    }
+
+    /// Adds a key to log in with.
+    pub fn key(self, key: impl Signer) -> Self {
+        self.keys([key])
+    }
+
+    /// Adds several, such as an agent's.
+    pub fn keys(mut self, keys: impl IntoIterator<Item = impl Signer>) -> Self {
+        self.credentials.keys.extend(keys.into_iter().map(|key| Arc::new(key) as Arc<dyn Signer>));
+        self
+    }
+
+    /// A password to log in with. Without a dialog, it also answers a server that has one hidden prompt.
+    pub fn password(mut self, password: impl Into<Secret>) -> Self {
+        self.credentials.password = Some(password.into());
+        self
+    }
+
+    /// Whom to ask for what is missing.
+    pub fn dialog(mut self, dialog: impl Dialog) -> Self {
+        self.credentials.dialog = Some(Arc::new(dialog));
+        self
+    }
+
+    /// Other algorithms and limits.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings: settings.into(), ..self }
+    }
+
+    /// Connects over TCP and logs in, all within [`Settings::login_time`].
+    pub async fn connect(self) -> Result<Client, Error> {
+        let (start, known) = (Instant::now(), self.trusted()?);
+        let named = |error: io::Error| {
+            io::Error::new(error.kind(), format!("{} port {}: {error}", self.host, self.port))
+        };
+        let stream =
+            timeout(self.settings.login_time, TcpStream::connect((&*self.host, self.port)))
+                .await
+                .map_err(|_| Error::TimedOut)?
+                .map_err(named)?;
+        stream.set_nodelay(true)?;
+        self.run(stream, &known, start).await
+    }
+
+    /// Logs in over `stream`. The host and the port only choose the keys to trust.
+    pub async fn connect_over(self, stream: impl Stream) -> Result<Client, Error> {
+        self.run(stream, &self.trusted()?, Instant::now()).await
+    }
+
+    fn trusted(&self) -> Result<KnownHosts, Error> {
+        if !is_plain_name(&self.host) {
+            return Err(Error::Invalid("the host's name has characters that are not allowed"));
+        }
+        Ok(self.known_hosts.clone().map_or_else(KnownHosts::of_user, Ok)?)
+    }
+
+    async fn run(
+        &self,
+        stream: impl Stream,
+        known: &KnownHosts,
+        start: Instant,
+    ) -> Result<Client, Error> {
+        let algorithms = known.algorithms(&self.host, self.port, &self.settings.host_signatures);
+        let mut handshake = Handshake::new(
+            stream,
+            Transport::client(self.settings.clone(), algorithms)?,
+            Arc::default(),
+        );
+        let login = async {
+            let session = handshake.secure().await?;
+            match (
+                known.check(&self.host, self.port, &session.host_key, SystemTime::now()),
+                &self.credentials.dialog,
+            ) {
+                (Err(HostKeyError::Unknown { host, key }), Some(dialog))
+                    if dialog.trust(&host, &key).await => {}
+                (checked, _) => checked?,
+            }
+            self.credentials.log_in(&mut handshake).await?;
+            Ok(Connection::client(self.settings.clone()))
+        };
+        let connection = timeout(self.settings.login_time.saturating_sub(start.elapsed()), login)
+            .await
+            .unwrap_or(Err(Error::TimedOut));
+        handshake.finish(connection, self.settings.clone()).await.map(|link| Client { link })
+    }
+}

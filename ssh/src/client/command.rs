@@ -1,0 +1,174 @@
+//! Programs on the server, shaped like those of `std::process`.
+
+use std::sync::Arc;
+
+use tokio::io::AsyncReadExt;
+
+use crate::connection::{Event, Lane, Purpose, Setup};
+use crate::driver::{Handle, Link};
+use crate::{ChannelReader, ChannelWriter, Error, Exit, Program, Size, Terminal};
+
+/// The most bytes of each stream that are gathered in memory.
+const MAX_OUTPUT: u64 = 1 << 30;
+
+/// A program to run on the server.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Command {
+    link: Link,
+    program: Result<Program, Error>,
+    setup: Setup,
+}
+
+impl Command {
+    pub(super) fn new(link: Link, program: Program) -> Self {
+        Self { link, program: Ok(program), setup: Setup::default() }
+    }
+
+    /// Adds an argument, quoted for a POSIX shell. A shell or a subsystem takes none.
+    pub fn arg(mut self, argument: impl AsRef<[u8]>) -> Self {
+        match (&mut self.program, shlex::bytes::try_quote(argument.as_ref())) {
+            (Ok(Program::Command(line)), Ok(word)) => {
+                line.extend(line.first().map(|_| b' ').into_iter().chain(word.iter().copied()));
+            }
+            _ => {
+                self.program =
+                    Err(Error::Invalid("an argument has a NUL, or is not for a command"));
+            }
+        }
+        self
+    }
+
+    /// Adds several arguments.
+    pub fn args(self, arguments: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// Asks for a variable. A server ignores those that it does not allow.
+    pub fn env(mut self, name: impl Into<Vec<u8>>, value: impl Into<Vec<u8>>) -> Self {
+        self.setup.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Asks for a terminal. If the server refuses it, starting fails.
+    pub fn terminal(mut self, terminal: Terminal) -> Self {
+        self.setup.terminal = Some(terminal);
+        self
+    }
+
+    /// Lets the server ask for our agent: see [`agent_request`](super::Client::agent_request).
+    pub fn forward_agent(mut self) -> Self {
+        self.setup.agent = true;
+        self
+    }
+
+    /// Starts it, and waits until the server says that it runs.
+    pub async fn spawn(self) -> Result<Child, Error> {
+        let (program, handle) = (self.program?, self.link.open(Purpose::Session).await?);
+        self.link.act(|connection, _| connection.offers_agent |= self.setup.agent);
+        // The program must not run if its terminal is refused.
+        handle.send(|channel, out| channel.prepare(&self.setup, out)).await?;
+        if self.setup.terminal.is_some()
+            && !handle.until(|channel, _| channel.poll_answer()).await?
+        {
+            return Err(Error::Refused("a terminal".into()));
+        }
+        handle.send(|channel, out| channel.start(&program, out)).await?;
+        if !handle.until(|channel, _| channel.poll_answer()).await? {
+            return Err(Error::Refused("to run the program".into()));
+        }
+        let mut stdout = ChannelReader::new(handle.clone(), Lane::Data);
+        // Some other servers fail at a request that they do not know.
+        stdout.tells = self.link.session().is_some_and(|it| {
+            ["SSH-2.0-OpenSSH", "SSH-2.0-Melange"].iter().any(|name| it.peer.starts_with(name))
+        });
+        Ok(Child {
+            stdin: ChannelWriter::new(handle.clone(), Lane::Data, true),
+            stdout,
+            stderr: ChannelReader::new(handle.clone(), Lane::Errors),
+            control: Control(handle),
+        })
+    }
+
+    /// Runs it with no input, and gathers its output.
+    pub async fn output(self) -> Result<Output, Error> {
+        self.spawn().await?.wait_with_output().await
+    }
+
+    /// Runs it with no input, and discards its output.
+    pub async fn status(self) -> Result<Exit, Error> {
+        self.spawn().await?.wait().await
+    }
+}
+
+/// A program that runs. Its parts can be moved out and used apart; dropping all closes its channel.
+///
+/// Its two outputs share one window. Read both, or drop the one that you do not want.
+#[derive(Debug)]
+pub struct Child {
+    /// Its input, which ends when this is dropped.
+    pub stdin: ChannelWriter,
+    /// Its output. If this is dropped early, OpenSSH and this crate's server break the program's pipe.
+    pub stdout: ChannelReader,
+    /// Its errors.
+    pub stderr: ChannelReader,
+    /// All else.
+    pub control: Control,
+}
+
+/// What a program has left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    /// How it has ended.
+    pub exit: Exit,
+    /// Its output.
+    pub stdout: Vec<u8>,
+    /// Its errors.
+    pub stderr: Vec<u8>,
+}
+
+impl Child {
+    /// Ends its input, discards its output, and waits for its end.
+    pub async fn wait(mut self) -> Result<Exit, Error> {
+        self.stdout.tells = false;
+        drop((self.stdin, self.stdout, self.stderr));
+        self.control.wait().await
+    }
+
+    /// Ends its input, and gathers its output, of up to 1 GiB on each stream.
+    pub async fn wait_with_output(self) -> Result<Output, Error> {
+        drop(self.stdin);
+        let gather = async |reader: ChannelReader| {
+            let (mut reader, mut bytes) = (reader.take(MAX_OUTPUT + 1), Vec::new());
+            reader.read_to_end(&mut bytes).await?;
+            if reader.limit() > 0 {
+                Ok(bytes)
+            } else {
+                Err(Error::Invalid("the output has more than 1 GiB; read it as a stream"))
+            }
+        };
+        let (stdout, stderr) = tokio::try_join!(gather(self.stdout), gather(self.stderr))?;
+        Ok(Output { exit: self.control.wait().await?, stdout, stderr })
+    }
+}
+
+/// Steers a program that runs.
+#[derive(Clone, Debug)]
+pub struct Control(Arc<Handle>);
+
+impl Control {
+    /// Waits until the server closes the channel. All the output has then come, and can still be read.
+    pub async fn wait(&self) -> Result<Exit, Error> {
+        self.0.until(|channel, _| channel.poll_exit()).await
+    }
+
+    /// Sends a signal, named without `SIG`.
+    pub async fn signal(&self, name: &str) -> Result<(), Error> {
+        self.0.send(|channel, out| channel.tell(&Event::Signal(name.into()), out)).await
+    }
+
+    /// Gives its terminal a new size.
+    pub async fn resize(&self, size: Size) -> Result<(), Error> {
+        self.0.send(|channel, out| channel.tell(&Event::Resize(size), out)).await
+    }
+}

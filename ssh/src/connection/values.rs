@@ -1,0 +1,121 @@
+//! What requests carry.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+/// A host and a port. It is shown safely, though `host` may be any text from the peer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// A name or an address.
+    pub host: String,
+    /// The port.
+    pub port: u16,
+}
+
+impl Place {
+    /// `None` for a number that is no port, or a name that is too long for a host.
+    pub(super) fn on_wire(host: &str, port: u32) -> Option<Self> {
+        Some(Self { port: port.try_into().ok().filter(|_| host.len() <= 255)?, host: host.into() })
+    }
+}
+
+impl From<(&str, u16)> for Place {
+    fn from((host, port): (&str, u16)) -> Self {
+        Self { host: host.into(), port }
+    }
+}
+
+impl From<SocketAddr> for Place {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), port: address.port() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} port {}", crate::printable(self.host.as_bytes()), self.port)
+    }
+}
+
+/// What a session runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Program {
+    /// The user's shell.
+    Shell,
+    /// A command line.
+    Command(Vec<u8>),
+    /// A service, such as `sftp`.
+    Subsystem(String),
+}
+
+/// The size of a terminal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    /// In characters.
+    pub columns: u32,
+    /// In lines.
+    pub rows: u32,
+    /// In pixels, or 0.
+    pub width: u32,
+    /// In pixels, or 0.
+    pub height: u32,
+}
+
+/// A terminal for a session.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Terminal {
+    /// Its type, as in `TERM`.
+    pub name: String,
+    /// Its size.
+    pub size: Size,
+    /// Its settings, by the numbers of RFC 4254 section 8.
+    pub modes: std::collections::BTreeMap<u8, u32>,
+}
+
+/// What a client asks for before its program starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Setup {
+    /// A terminal.
+    pub terminal: Option<Terminal>,
+    /// Variables, as names and values. On a server they are the client's wishes: pass on only those
+    /// that you know to be harmless.
+    pub env: Vec<(Vec<u8>, Vec<u8>)>,
+    /// Whether the client's agent may be reached.
+    pub agent: bool,
+}
+
+/// How a program has ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Exit {
+    /// By itself.
+    Code(u32),
+    /// By a signal.
+    Signal {
+        /// Without `SIG`, and safe to print.
+        name: String,
+        /// Whether it left a core.
+        core_dumped: bool,
+    },
+    /// The server closed the channel, and did not say.
+    #[default]
+    Missing,
+}
+
+impl Exit {
+    /// Whether it is the code 0.
+    pub fn success(&self) -> bool {
+        *self == Self::Code(0)
+    }
+}
+
+/// What a client tells a program that runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The terminal has a new size. Only the newest is kept.
+    Resize(Size),
+    /// A signal, named without `SIG`, in letters and digits.
+    Signal(String),
+    /// The client reads no more of the output.
+    OutputUnwanted,
+}

@@ -1,0 +1,236 @@
+//! Channels as streams.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf, copy_buf};
+
+use super::link::{Handle, Topic};
+use crate::connection::{Event, Lane};
+
+/// The data that comes on a channel. The peer may send more as this is read. Dropping it discards
+/// the rest.
+#[derive(Debug)]
+pub struct ChannelReader {
+    handle: Arc<Handle>,
+    lane: Lane,
+    piece: Bytes,
+    /// Whether to tell the program, if this is dropped before its end.
+    pub(crate) tells: bool,
+}
+
+/// The data that leaves on a channel. `shutdown` ends it, and the other direction goes on.
+#[derive(Debug)]
+pub struct ChannelWriter {
+    handle: Arc<Handle>,
+    lane: Lane,
+    /// Whether dropping this ends the data.
+    ends: bool,
+}
+
+/// A forwarded connection. Dropping both halves closes it.
+#[derive(Debug)]
+pub struct Channel {
+    /// The half that reads.
+    pub reader: ChannelReader,
+    /// The half that writes. Dropping it ends the data in its direction.
+    pub writer: ChannelWriter,
+}
+
+/// A channel that the peer asks for. Dropping this refuses it.
+#[derive(Debug)]
+pub struct Offer(pub(crate) Arc<Handle>);
+
+impl Offer {
+    /// Grants it.
+    pub fn accept(self) -> Channel {
+        self.0.link.act(|connection, out| connection.accept(self.0.id, out));
+        Channel::new(self.0)
+    }
+
+    /// Refuses it, because connecting has failed.
+    pub fn fail(mut self, cause: &io::Error) {
+        if let Some(handle) = Arc::get_mut(&mut self.0) {
+            handle.failure = Some(cause.kind().to_string());
+        }
+    }
+
+    /// Accepts it and [relays](Channel::relay) it to `stream`, or fails it.
+    pub async fn relay(self, stream: io::Result<impl AsyncRead + AsyncWrite>) -> io::Result<()> {
+        match stream {
+            Ok(stream) => self.accept().relay(stream).await,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(error),
+            Err(error) => {
+                self.fail(&error);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Channel {
+    pub(crate) fn new(handle: Arc<Handle>) -> Self {
+        Self {
+            reader: ChannelReader::new(handle.clone(), Lane::Data),
+            writer: ChannelWriter::new(handle, Lane::Data, true),
+        }
+    }
+
+    /// Copies both ways between this and `stream`. Each direction runs to its own end, even if the
+    /// other has ended or failed.
+    pub async fn relay(self, stream: impl AsyncRead + AsyncWrite) -> io::Result<()> {
+        let (Self { mut reader, mut writer }, (from, mut to)) = (self, tokio::io::split(stream));
+        let handle = writer.handle.clone();
+        let inward = async move {
+            copy_buf(&mut reader, &mut to).await?;
+            to.shutdown().await
+        };
+        let outward = async move {
+            let mut from = BufReader::with_capacity(64 << 10, from);
+            tokio::select! {
+                copied = copy_buf(&mut from, &mut writer) => copied.map(drop),
+                closed = handle.until(|channel, _| channel.poll_exit()) => Ok(closed.map(drop)?),
+            }
+        };
+        let (inward, outward) = tokio::join!(inward, outward);
+        inward.and(outward)
+    }
+}
+
+impl ChannelReader {
+    pub(crate) fn new(handle: Arc<Handle>, lane: Lane) -> Self {
+        Self { handle, lane, piece: Bytes::new(), tells: false }
+    }
+}
+
+impl AsyncBufRead for ChannelReader {
+    fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
+        let this = self.get_mut();
+        if this.piece.is_empty() {
+            this.piece = ready!(
+                this.handle.poll(cx, false, |channel, out| channel.poll_read(this.lane, out))
+            )?;
+            this.tells &= !this.piece.is_empty();
+        }
+        Poll::Ready(Ok(&this.piece))
+    }
+
+    fn consume(mut self: Pin<&mut Self>, count: usize) {
+        if count < self.piece.len() {
+            self.piece.advance(count);
+        } else {
+            // Even an empty piece would keep its buffer from being used again.
+            self.piece = Bytes::new();
+        }
+    }
+}
+
+impl AsyncRead for ChannelReader {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let before = buffer.remaining();
+        while buffer.remaining() > 0 {
+            let piece = match self.as_mut().poll_fill_buf(cx) {
+                Poll::Ready(Ok(piece @ [_, ..])) => {
+                    piece.get(..buffer.remaining()).unwrap_or(piece)
+                }
+                _ if buffer.remaining() < before => break,
+                other => return other.map_ok(drop),
+            };
+            buffer.put_slice(piece);
+            let count = piece.len();
+            self.as_mut().consume(count);
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Drop for ChannelReader {
+    fn drop(&mut self) {
+        self.handle.act(|channel, out| {
+            channel.discard(self.lane, out);
+            // The channel may be closed already.
+            self.tells.then(|| channel.tell(&Event::OutputUnwanted, out))
+        });
+    }
+}
+
+impl ChannelWriter {
+    pub(crate) fn new(handle: Arc<Handle>, lane: Lane, ends: bool) -> Self {
+        Self { handle, lane, ends }
+    }
+}
+
+impl AsyncWrite for ChannelWriter {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.handle
+            .poll(cx, true, |channel, out| channel.poll_write(self.lane, data, out))
+            .map(|sent| Ok(sent??))
+    }
+
+    /// Waits until the data is written to the stream under the connection.
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.handle.link.with(|state| {
+            match state.connection.channel(self.handle.id).and_then(|it| it.last_batch()) {
+                Some(batch) if batch >= state.written => {
+                    state.wait(&[Topic::Output], cx).map_err(Into::into)
+                }
+                _ => Poll::Ready(Ok(())),
+            }
+        })
+    }
+
+    /// One message ends both standard output and standard error, so only the first sends it.
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.lane == Lane::Data {
+            self.handle.act(crate::connection::ChannelState::send_eof);
+        }
+        self.poll_flush(cx)
+    }
+}
+
+impl Drop for ChannelWriter {
+    fn drop(&mut self) {
+        if self.ends {
+            self.handle.act(crate::connection::ChannelState::send_eof);
+        }
+    }
+}
+
+impl AsyncRead for Channel {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.reader).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for Channel {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.writer).poll_write(cx, data)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.writer).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.writer).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,204 @@
+//! The task that moves the bytes of a connection that is logged in. It never waits for the application.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::AsyncWriteExt;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Link;
+use super::link::{Shared, State, Topic};
+use super::wire::{Wire, sign};
+use crate::connection::Connection;
+use crate::gate::Phase;
+use crate::keys::Signer;
+use crate::transport::{Received, Transport};
+use crate::{Error, Settings};
+
+/// How long a connection that has ended may take to write out what it has.
+const LINGER: Duration = Duration::from_secs(5);
+const MISSED_PROBES: u8 = 3;
+
+struct Task {
+    wire: Wire,
+    shared: Arc<Shared>,
+    settings: Arc<Settings>,
+    /// Whether the input may have a whole packet.
+    has_input: bool,
+    /// Whether a batch is being written.
+    is_writing: bool,
+    /// The checks for life in a row at which nothing had come.
+    silence: Option<u8>,
+    /// The number of the last key exchange that was seen, and when that was.
+    keyed: (u64, Instant),
+}
+
+pub(super) fn spawn(
+    wire: Wire,
+    transport: Transport,
+    connection: Connection,
+    signers: Arc<[Arc<dyn Signer>]>,
+    settings: Arc<Settings>,
+) -> Link {
+    let shared = Shared::new(transport, connection);
+    let mut task = Task {
+        wire,
+        shared: shared.clone(),
+        settings,
+        has_input: true,
+        is_writing: true,
+        silence: None,
+        keyed: (1, Instant::now()),
+    };
+    tokio::spawn(async move {
+        let Err(cause) = task.run(&signers).await;
+        let is_ours = matches!(cause, Error::Closed);
+        task.shared.with(|state| state.close(cause));
+        // The cause is the same whether the peer hears of it or not.
+        let _ = timeout(LINGER, task.linger(is_ours)).await;
+    });
+    Link::new(shared)
+}
+
+impl Task {
+    async fn run(
+        &mut self,
+        signers: &[Arc<dyn Signer>],
+    ) -> Result<std::convert::Infallible, Error> {
+        let period = self.settings.keepalive.unwrap_or(Duration::from_mins(1));
+        let mut timer = pin!(sleep(period));
+        loop {
+            let received = poll_fn(|cx| {
+                while timer.as_mut().poll(cx).is_ready() {
+                    self.check()?;
+                    timer.set(sleep(period));
+                }
+                self.poll_round(cx)
+            });
+            if let Received::Sign { key, algorithm, hash } = received.await? {
+                let signature =
+                    timeout(self.settings.login_time, sign(signers, key, algorithm, &hash))
+                        .await
+                        .map_err(|_| Error::TimedOut)??;
+                self.shared.with(|state| {
+                    state.wake(Topic::Output);
+                    state.transport.signed(&signature)
+                })?;
+            }
+        }
+    }
+
+    /// Writes one batch and reads once. It then lets the application's tasks run, so that they use
+    /// the data while it is in the processor's cache, and its buffer can be used again.
+    fn poll_round(&mut self, cx: &mut Context<'_>) -> Poll<Result<Received, Error>> {
+        let was_written = self.is_writing && self.poll_send(cx)?.is_ready();
+        let may_read = self.shared.with(|state| {
+            state.transport.maintain()?;
+            if was_written {
+                (state.written, self.is_writing) = (state.transport.outbox.batch_number(), false);
+                state.wake(Topic::Output);
+            }
+            if !self.is_writing && state.transport.outbox.take(&mut self.wire.output).is_some() {
+                self.is_writing = true;
+                state.wake(Topic::Output);
+            }
+            // While a batch waits for the stream, that wakes the task, or else the end does.
+            *(if self.is_writing { &mut state.closer } else { &mut state.task }) =
+                Some(cx.waker().clone());
+            Ok::<_, Error>(!state.transport.outbox.is_congested())
+        })?;
+        let mut is_busy = self.is_writing && self.poll_send(cx)?.is_ready();
+        if may_read && (self.has_input || self.wire.poll_fill(cx)?.is_ready()) {
+            let signing = self.shared.with(|state| dispatch(state, &mut self.wire))?;
+            (self.has_input, self.silence, is_busy) = (signing.is_some(), None, true);
+            if let Some(signing) = signing {
+                return Poll::Ready(Ok(signing));
+            }
+        }
+        if is_busy {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// If writing fails, what the peer sent before it went is still read.
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.wire.poll_send(cx).map_err(|failure| {
+            while let Poll::Ready(Ok(())) = self.wire.poll_fill(cx) {
+                if let Err(cause) = self.shared.with(|state| dispatch(state, &mut self.wire)) {
+                    return cause;
+                }
+            }
+            failure
+        })
+    }
+
+    /// What is due by the clock.
+    fn check(&mut self) -> Result<(), Error> {
+        let missed = self.silence;
+        self.silence = Some(missed.map_or(0, |missed| missed.saturating_add(1)));
+        self.wire.trim();
+        self.shared.with(|state| {
+            state.transport.outbox.trim();
+            match missed.filter(|_| self.settings.keepalive.is_some()) {
+                Some(MISSED_PROBES) => return Err(Error::TimedOut),
+                Some(_) => state.connection.globals.probe(&mut state.transport.outbox),
+                None => {}
+            }
+            let exchanges = state.transport.session().map_or(0, |session| session.exchanges);
+            if exchanges != self.keyed.0 {
+                self.keyed = (exchanges, Instant::now());
+            } else if self.keyed.1.elapsed() >= self.settings.rekey_time {
+                state.transport.rekey()?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Closing a socket that has unread input resets it, and the peer may lose what it has not read.
+    async fn linger(&mut self, is_ours: bool) -> Result<(), Error> {
+        for _ in 0..2 {
+            poll_fn(|cx| self.wire.poll_send(cx)).await?;
+            self.shared.with(|state| state.transport.outbox.take(&mut self.wire.output));
+        }
+        self.wire.stream.shutdown().await?;
+        if is_ours {
+            tokio::io::copy(&mut self.wire.stream, &mut tokio::io::sink()).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.shared.with(|state| {
+            state.is_done = true;
+            state.close(Error::Closed);
+        });
+    }
+}
+
+/// Handles the input, up to a request for a signature.
+fn dispatch(state: &mut State, wire: &mut Wire) -> Result<Option<Received>, Error> {
+    let progress = |state: &State| {
+        (state.transport.outbox.has_room(), state.transport.session().map(|it| it.exchanges))
+    };
+    let before = progress(state);
+    let signing = loop {
+        match state.transport.receive(&mut wire.input, Phase::Open)? {
+            Some(Received::Message(payload)) => {
+                let channel =
+                    state.connection.handle(&payload.freeze(), &mut state.transport.outbox)?;
+                state.wake(channel.map_or(Topic::Connection, Topic::Channel));
+            }
+            other => break other,
+        }
+    };
+    if progress(state) != before {
+        state.wake(Topic::Output);
+    }
+    Ok(signing)
+}

@@ -1,0 +1,59 @@
+//! Keys and certificates, in OpenSSH's files, and which hosts have which.
+
+mod certificate;
+mod known_hosts;
+mod private;
+mod public;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub use certificate::Certificate;
+pub use known_hosts::{HostKeyError, KnownHosts, matches_patterns};
+pub use private::{Certified, PrivateKey, Signer};
+pub use public::{Credential, Fingerprint, KeyAlgorithm, PublicKey};
+use zeroize::Zeroizing;
+
+/// Why a key cannot be read or used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyError {
+    /// It is not what it should be.
+    #[error("{0}")]
+    Malformed(&'static str),
+    /// It is of a type that this crate lacks.
+    #[error("keys of the type {0} are not supported")]
+    Unsupported(String),
+    /// It has a passphrase, and none was given.
+    #[error("the key needs its passphrase")]
+    Encrypted,
+    /// The passphrase does not open it.
+    #[error("the passphrase is wrong")]
+    WrongPassphrase,
+    /// Its file cannot be read.
+    #[error("{0}")]
+    Unreadable(io::ErrorKind),
+    /// The cause is in this file.
+    #[error("{}: {}", .0.display(), .1)]
+    InFile(PathBuf, Box<KeyError>),
+}
+
+impl KeyError {
+    /// The error without the name of its file.
+    pub fn cause(&self) -> &Self {
+        if let Self::InFile(_, cause) = self { cause } else { self }
+    }
+}
+
+/// What `parse` makes of the text at `path`.
+fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, KeyError>) -> Result<T, KeyError> {
+    let bytes =
+        fs::read(path).map(Zeroizing::new).map_err(|error| KeyError::Unreadable(error.kind()));
+    bytes
+        .and_then(|bytes| parse(&String::from_utf8_lossy(&bytes)))
+        .map_err(|cause| KeyError::InFile(path.into(), cause.into()))
+}
+
+fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}

@@ -1,0 +1,134 @@
+//! A client that has logged in, and its requests.
+
+use std::sync::Arc;
+
+use super::{Login, SessionOffer};
+use crate::connection::{Incoming, Purpose};
+use crate::driver::{Held, Link};
+use crate::{Channel, Error, Offer, Place, transport};
+
+/// A client that has logged in. Dropping this ends its connection.
+#[derive(Debug)]
+pub struct Connection {
+    link: Link,
+    login: Arc<Login>,
+}
+
+/// What a client asks for, within its permissions. Dropping it refuses it.
+#[derive(Debug)]
+pub enum Request {
+    /// To run a program.
+    Session(SessionOffer),
+    /// To connect.
+    Connect {
+        /// The channel for the connection.
+        offer: Offer,
+        /// Where to.
+        place: Place,
+        /// For whom, as the client says.
+        origin: Place,
+    },
+    /// To listen.
+    Listen(ListenOffer),
+}
+
+impl Connection {
+    pub(super) fn new(link: Link, login: Login) -> Self {
+        Self { link, login: login.into() }
+    }
+
+    /// Who it is.
+    pub fn login(&self) -> &Arc<Login> {
+        &self.login
+    }
+
+    /// The next request, or else why the connection has ended. Cancelling this loses none.
+    pub async fn next(&self) -> Result<Request, Error> {
+        Ok(match self.link.incoming(|_| true).await? {
+            Incoming::Session(id, program) => Request::Session(SessionOffer::new(
+                self.link.handle(id),
+                self.login.clone(),
+                program,
+            )),
+            Incoming::Connect(id, place, origin) => {
+                Request::Connect { offer: Offer(self.link.handle(id)), place, origin }
+            }
+            Incoming::Listen(ticket, place) => Request::Listen(ListenOffer {
+                held: Held { link: self.link.clone(), ticket },
+                place,
+            }),
+            Incoming::Forwarded(..) | Incoming::Agent(_) => {
+                return Err(Error::Protocol("a client offers what only a server may"));
+            }
+        })
+    }
+
+    /// Makes new keys now. That also happens by itself.
+    pub async fn rekey(&self) -> Result<(), Error> {
+        self.link.rekey().await
+    }
+
+    /// The algorithms, and the client's name for itself.
+    pub fn transport(&self) -> Option<transport::Session> {
+        self.link.session()
+    }
+
+    /// Ends the connection, and waits up to 5 seconds for what is sent to leave.
+    pub async fn close(self) {
+        self.link.disconnect();
+        self.link.ended().await;
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.link.disconnect();
+    }
+}
+
+/// A request to listen. Dropping this refuses it.
+#[derive(Debug)]
+pub struct ListenOffer {
+    held: Held,
+    place: Place,
+}
+
+impl ListenOffer {
+    /// Where. An empty host means every address, and port 0 any port.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// Tells the client that you listen on `port`.
+    pub fn accept(self, port: u16) -> Listening {
+        self.held
+            .link
+            .act(|connection, out| connection.globals.decide(self.held.ticket, Some(port), out));
+        Listening { held: self.held, place: Place { port, ..self.place } }
+    }
+}
+
+/// A port on which the server listens for a client.
+#[derive(Debug)]
+pub struct Listening {
+    held: Held,
+    place: Place,
+}
+
+impl Listening {
+    /// Opens a channel for a connection that has come from `origin`.
+    pub async fn open(&self, origin: impl Into<Place>) -> Result<Channel, Error> {
+        self.held.link.open(Purpose::Forwarded(&self.place, &origin.into())).await.map(Channel::new)
+    }
+
+    /// Waits until the client cancels it, or has gone.
+    pub async fn cancelled(&self) {
+        let _ = self
+            .held
+            .link
+            .watch(|connection| {
+                connection.globals.listener(self.held.ticket).is_none().then_some(())
+            })
+            .await;
+    }
+}
