@@ -119,7 +119,8 @@ impl Task {
             }
         }
         if is_busy {
-            cx.waker().wake_by_ref();
+            // Unlike a plain wake, this also lets the future of `block_on` run first.
+let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
         Poll::Pending
     }

@@ -12,7 +12,7 @@ use crate::wire::{AuthMethod, KexMethod, SshBodyBuilder, SshPacketBuilder};
 /// The most bytes of messages that wait for the end of a key exchange.
 const MAX_HELD: usize = 1 << 20;
 /// A batch takes data from any channel up to this size.
-const BATCH: usize = 128 << 10;
+const BATCH: usize = 256 << 10;
 
 /// The sending half of a transport. A failure to send is kept, and ends the transport.
 pub struct Outbox {
