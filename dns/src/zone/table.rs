@@ -8,6 +8,7 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 use mpl_runtime::Build;
 
 use super::node::{Node, NodeBuilder};
+use crate::wire::Type;
 
 #[derive(Debug, Default)]
 pub(super) struct Table {
@@ -15,6 +16,9 @@ pub(super) struct Table {
     bytes: Vec<u8>,
     /// Where each starts.
     starts: Vec<u32>,
+    /// In a signed zone, where each missing name is looked for by order: the first bytes of each
+    /// key, which settle most comparisons, and its start.
+    heads: Vec<(u64, u32)>,
     index: HashTable<u32>,
     has_wildcards: bool,
 }
@@ -24,6 +28,12 @@ pub(super) struct Table {
 pub(crate) fn hash(key: &[u8]) -> u64 {
     static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
     HASHER.hash_one(key)
+}
+
+/// A number that never sorts against the order of the keys.
+#[inline]
+fn head(key: &[u8]) -> u64 {
+    (0..8).fold(0, |head, at| head << 8 | u64::from(key.get(at).copied().unwrap_or(0)))
 }
 
 impl Table {
@@ -43,6 +53,10 @@ impl Table {
             index.insert_unique(hash_at(start), *start, hash_at);
         }
         self.index = index;
+        if self.get(&[]).is_some_and(|apex| apex.has(Type::NSEC)) {
+            self.heads =
+                self.starts.iter().map(|start| (head(self.key_at(*start)), *start)).collect();
+        }
         self.has_wildcards = self.starts.iter().any(|start| self.key_at(*start).ends_with(b"*\0"));
     }
 
@@ -91,19 +105,27 @@ impl Table {
     }
 
     pub(super) fn after(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> + use<'_> {
-        let count = self.starts.partition_point(|start| self.key_at(*start) <= key);
-        self.starts.iter().skip(count).filter_map(|start| self.at(*start))
+        self.starts.iter().skip(self.count_up_to(key)).filter_map(|start| self.at(*start))
     }
 
     /// The nodes whose keys are at most `key`, greatest first.
     pub(super) fn up_to(&self, key: &[u8]) -> impl Iterator<Item = Node<'_>> + use<'_> {
-        let count = self.starts.partition_point(|start| self.key_at(*start) <= key);
         self.starts
-            .get(..count)
+            .get(..self.count_up_to(key))
             .unwrap_or_default()
             .iter()
             .rev()
             .filter_map(|start| self.at(*start))
+    }
+
+    fn count_up_to(&self, key: &[u8]) -> usize {
+        if self.heads.is_empty() {
+            return self.starts.partition_point(|start| self.key_at(*start) <= key);
+        }
+        let wanted = head(key);
+        self.heads.partition_point(|&(head, start)| {
+            if head == wanted { self.key_at(start) <= key } else { head < wanted }
+        })
     }
 
     #[inline]

@@ -55,18 +55,22 @@ fn nonzero(checksum: u16) -> u64 {
 
 #[inline(always)]
 fn total(covered: &Covered<'_>) -> u16 {
-    let pseudo = covered.pseudo.map_or(0, |(addresses, protocol)| {
-        let addresses = match addresses {
-            PseudoHeader::V4 { src, dst } => {
-                partial(&src.octets()).wrapping_add(partial(&dst.octets()))
-            }
-            PseudoHeader::V6 { src, dst } => {
-                partial(&src.octets()).wrapping_add(partial(&dst.octets()))
-            }
-        };
-        let rest = (covered.bytes.len() as u64).wrapping_add(protocol.into());
-        addresses.wrapping_add(partial(&rest.to_be_bytes()))
-    });
+    // A closure here is not inlined, and the addresses then go through memory.
+    let pseudo = match covered.pseudo {
+        None => 0,
+        Some((addresses, protocol)) => {
+            let addresses = match addresses {
+                PseudoHeader::V4 { src, dst } => {
+                    partial(&src.octets()).wrapping_add(partial(&dst.octets()))
+                }
+                PseudoHeader::V6 { src, dst } => {
+                    partial(&src.octets()).wrapping_add(partial(&dst.octets()))
+                }
+            };
+            let rest = (covered.bytes.len() as u64).wrapping_add(protocol.into());
+            addresses.wrapping_add(partial(&rest.to_be_bytes()))
+        }
+    };
     if covered.hole.is_empty() {
         return fold(pseudo.wrapping_add(partial(covered.bytes)));
     }

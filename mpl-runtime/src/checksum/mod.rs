@@ -84,6 +84,8 @@ pub struct Change<'a> {
 /// The addresses that a transport checksum covers (RFC 768; RFC 8200 section 8.1). The protocol
 /// number and the length come from the transport's own spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// With a tag of one byte, it is copied in odd pieces, and reading an address stalls.
+#[repr(u64)]
 pub enum PseudoHeader {
     /// Over IPv4.
     V4 {

@@ -120,7 +120,7 @@ impl Task {
         }
         if is_busy {
             // Unlike a plain wake, this also lets the future of `block_on` run first.
-let _ = pin!(tokio::task::yield_now()).poll(cx);
+            let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
         Poll::Pending
     }

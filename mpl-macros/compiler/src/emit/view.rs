@@ -306,6 +306,9 @@ impl Emitter<'_> {
             );
             q!(#docs #variant)
         });
-        Some(q!(#[doc = #about] #[derive(Clone, Copy, Debug)] #vis enum #ty { #(#variants),* }))
+        // A wide tag aligns the fields of all arms, so that none is copied in odd pieces.
+        Some(
+            q!(#[doc = #about] #[derive(Clone, Copy, Debug)] #[repr(usize)] #vis enum #ty { #(#variants),* }),
+        )
     }
 }
