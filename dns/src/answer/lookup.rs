@@ -94,7 +94,7 @@ impl<'a> Lookup<'a, '_> {
                 let deny = |this: &mut Self| {
                     this.negative(step);
                     this.prove(|denial, response| {
-                        denial.no_name(step.name, step.key, encloser.key(), response)
+                        denial.no_name(step.name, step.key, encloser.key(), response);
                     });
                 };
                 match self.denial.as_ref().and_then(|denial| denial.nsec(step.key)) {

@@ -93,7 +93,7 @@ impl Primary {
         let journal =
             journal.filter(|_| is_same).map_or_else(|| Journal::create(&path, base, &net), Ok);
         let journal = journal.inspect_err(|error| {
-            tracing::error!("zone {} takes no updates until it is reloaded: {error}", zone.origin)
+            tracing::error!("zone {} takes no updates until it is reloaded: {error}", zone.origin);
         });
         Ok(Self { plain, served, journal: journal.ok(), signer })
     }
@@ -156,7 +156,7 @@ impl Primary {
             Err(error) if due.is_empty() => return Err(error),
             // Signatures must not expire for want of room for a serial.
             Err(error) => {
-                tracing::error!("the new serial of {} is not stored: {error}", plain.origin())
+                tracing::error!("the new serial of {} is not stored: {error}", plain.origin());
             }
         }
         (self.plain, self.served) = (plain, served);
