@@ -23,7 +23,8 @@ macro_rules! with_specs {
             pcap: PcapFile PcapRecord;
             pcapng: Block BlockOption TimeResolution TimeOffset;
             ssh: Ssh Extension Prompt BoundPort TerminalMode SshId SshPacket SshKey SshSignature
-                SshCertificate SshAgent;
+                SshCertificate SshAgent SshString Ed25519Key EcdsaKey RsaKey EcdsaSignature
+                FidoState CertificateOption AgentKey;
             tcp: Tcp TcpOption SackBlock TcpQuote;
             udp: Udp;
             vxlan: Vxlan;
