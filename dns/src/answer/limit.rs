@@ -19,6 +19,13 @@ const COUNT: u64 = (1 << 32) - 1;
 #[derive(Debug)]
 pub struct RateLimit {
     rate: u32,
+    /// Equal responses, and all of a network's. They are apart, or random names would push out a total.
+    equal: Counts,
+    total: Counts,
+}
+
+#[derive(Debug)]
+struct Counts {
     /// Each has 32 bits of a hash of what it counts and of the second, and a count.
     buckets: Box<[AtomicU64]>,
     hasher: DefaultHashBuilder,
@@ -40,8 +47,7 @@ impl RateLimit {
     /// Lets one network have `rate` equal answers in a second, as many responses without an
     /// answer, and ten times as many in all.
     pub fn new(rate: NonZero<u32>) -> Self {
-        let buckets = std::iter::repeat_with(AtomicU64::default).take(BUCKETS).collect();
-        Self { rate: rate.get(), buckets, hasher: DefaultHashBuilder::default() }
+        Self { rate: rate.get(), equal: Counts::new(), total: Counts::new() }
     }
 
     /// Counts a response, which has an answer if the question is given.
@@ -56,14 +62,21 @@ impl RateLimit {
             IpAddr::V4(address) => u128::from(address.to_bits() >> 8) | 1 << 64,
             IpAddr::V6(address) => address.to_bits() >> 72,
         };
-        let over = self.count((network, answered), now).checked_sub(self.rate);
-        match over
-            .or_else(|| self.count(network, now).checked_sub(self.rate.saturating_mul(ALL_KINDS)))
-        {
+        let over = self.equal.count((network, answered), now).checked_sub(self.rate);
+        match over.or_else(|| {
+            self.total.count(network, now).checked_sub(self.rate.saturating_mul(ALL_KINDS))
+        }) {
             None => Verdict::Send,
             Some(over) if over.is_multiple_of(2) => Verdict::Slip,
             Some(_) => Verdict::Drop,
         }
+    }
+}
+
+impl Counts {
+    fn new() -> Self {
+        let buckets = std::iter::repeat_with(AtomicU64::default).take(BUCKETS).collect();
+        Self { buckets, hasher: DefaultHashBuilder::default() }
     }
 
     /// How many came before in this second.
