@@ -1,4 +1,4 @@
-//! The laws, on every spec of DNS, SSH, DHCP, BGP and 9P.
+//! The laws, on every spec of DNS, SSH, SFTP, SOCKS, DHCP, BGP and 9P.
 
 #![no_main]
 

@@ -79,6 +79,10 @@ pub mod dhcp;
 pub mod dns;
 #[cfg(feature = "ninep")]
 pub mod ninep;
+#[cfg(feature = "sftp")]
+pub mod sftp;
+#[cfg(feature = "socks")]
+pub mod socks;
 #[cfg(feature = "ssh")]
 pub mod ssh;
 

@@ -1,21 +1,28 @@
 //! Keys in an agent, such as `ssh-agent`.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
 use mpl_runtime::Build;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
+use crate::connection::{ChannelId, Incoming};
+use crate::driver::Link;
 use crate::keys::{Credential, Signer};
-use crate::wire::{SshAgent, SshAgentBody, SshAgentBodyBuilder};
-use crate::{BoxFuture, Error, SignatureAlgorithm};
+use crate::transport::Session;
+use crate::wire::{SshAgent, SshAgentBody, SshAgentBodyBuilder, SshAgentExtensionExtensionBuilder};
+use crate::{BoxFuture, Error, Offer, SignatureAlgorithm};
 
 const REFUSED: Error = Error::Invalid("the agent refuses");
 
 /// An agent at a socket. Each request has a connection of its own, so any can be cancelled.
 #[derive(Clone, Debug)]
-pub struct Agent(PathBuf);
+pub struct Agent {
+    path: PathBuf,
+    session: Arc<OnceLock<Session>>,
+}
 
 /// A key that an agent signs with.
 #[derive(Clone, Debug)]
@@ -27,7 +34,7 @@ pub struct AgentKey {
 impl Agent {
     /// The agent at `path`.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self(path.into())
+        Self { path: path.into(), session: Arc::default() }
     }
 
     /// The agent that `SSH_AUTH_SOCK` names, if it is set.
@@ -37,12 +44,50 @@ impl Agent {
 
     /// Its socket.
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
+    }
+
+    /// From now on tells the agent that requests are for the server of `session`, which a key that is
+    /// limited to certain hosts needs. It holds for all clones and keys, and only the first call counts.
+    pub fn bind(&self, session: &Session) {
+        self.session.get_or_init(|| session.clone());
+    }
+
+    /// Serves the server's requests for it, until the session `id` is closed. Each connection is marked
+    /// as forwarded, or the agent would take the server for this machine.
+    pub(crate) fn forward(self, link: Link, id: ChannelId) {
+        link.act(|connection, _| {
+            connection.agent_sessions = connection.agent_sessions.saturating_add(1);
+        });
+        let is_request = |it: &Incoming| matches!(it, Incoming::Agent(_));
+        tokio::spawn(async move {
+            while let Ok(Incoming::Agent(channel)) = tokio::select! {
+                request = link.incoming(is_request) => request,
+                _ = link.closed(id) => Err(Error::Closed),
+            } {
+                let (offer, agent, session) =
+                    (Offer(link.handle(channel)), self.clone(), link.session());
+                tokio::spawn(async move {
+                    offer
+                        .relay(agent.connect(session.as_ref(), true).await.map_err(Into::into))
+                        .await
+                });
+            }
+            link.act(|connection, out| {
+                connection.agent_sessions = connection.agent_sessions.saturating_sub(1);
+                while connection.agent_sessions == 0
+                    && let Some(Incoming::Agent(channel)) = connection.poll_incoming(is_request)
+                {
+                    connection.release(channel, None, out);
+                }
+            });
+        });
     }
 
     /// Its keys and certificates, but for those of types that this crate lacks.
     pub async fn keys(&self) -> Result<Vec<AgentKey>, Error> {
-        let reply = self.ask(SshAgentBodyBuilder::ListKeys).await?;
+        let request = SshAgentBodyBuilder::ListKeys.to_bytes()?;
+        let reply = self.ask(&request).await?;
         let SshAgentBody::Keys { keys } = SshAgent::parse(&reply)?.body() else {
             return Err(REFUSED);
         };
@@ -52,19 +97,46 @@ impl Agent {
             .collect())
     }
 
-    async fn ask(&self, request: SshAgentBodyBuilder<'_>) -> Result<Vec<u8>, Error> {
-        let named = |error: io::Error| {
-            io::Error::new(error.kind(), format!("the agent at {}: {error}", self.0.display()))
-        };
-        let (mut socket, mut reply) =
-            (UnixStream::connect(&self.0).await.map_err(named)?, Vec::new());
-        socket.write_all(&request.to_bytes()?).await.map_err(named)?;
+    async fn ask(&self, request: &[u8]) -> Result<Vec<u8>, Error> {
+        self.exchange(&mut self.connect(self.session.get(), false).await?, request).await
+    }
+
+    async fn connect(
+        &self,
+        session: Option<&Session>,
+        forwarding: bool,
+    ) -> Result<UnixStream, Error> {
+        let mut socket =
+            UnixStream::connect(&self.path).await.map_err(|error| self.named(&error))?;
+        if let Some(Session { host_key, id, host_signature, .. }) = session {
+            let request = SshAgentBodyBuilder::Extension {
+                extension: SshAgentExtensionExtensionBuilder::Bind {
+                    host_key: &host_key.as_bytes(),
+                    session_id: id,
+                    signature: host_signature,
+                    forwarding,
+                },
+            }
+            .to_bytes()?;
+            // An agent that lacks the extension refuses it, and works on.
+            self.exchange(&mut socket, &request).await?;
+        }
+        Ok(socket)
+    }
+
+    async fn exchange(&self, socket: &mut UnixStream, request: &[u8]) -> Result<Vec<u8>, Error> {
+        let mut reply = Vec::new();
+        socket.write_all(request).await.map_err(|error| self.named(&error))?;
         while SshAgent::parse(&reply).is_err_and(|error| error.needed().is_some()) {
-            if socket.read_buf(&mut reply).await.map_err(named)? == 0 {
+            if socket.read_buf(&mut reply).await.map_err(|error| self.named(&error))? == 0 {
                 return Err(REFUSED);
             }
         }
         Ok(reply)
+    }
+
+    fn named(&self, error: &io::Error) -> io::Error {
+        io::Error::new(error.kind(), format!("the agent at {}: {error}", self.path.display()))
     }
 }
 
@@ -84,14 +156,10 @@ impl Signer for AgentKey {
             _ => 0,
         };
         Box::pin(async move {
-            let reply = self
-                .agent
-                .ask(SshAgentBodyBuilder::Sign {
-                    key: &self.credential.as_bytes(),
-                    data: &data,
-                    flags,
-                })
-                .await?;
+            let request =
+                SshAgentBodyBuilder::Sign { key: &self.credential.as_bytes(), data: &data, flags }
+                    .to_bytes()?;
+            let reply = self.agent.ask(&request).await?;
             if let SshAgentBody::Signature { signature } = SshAgent::parse(&reply)?.body() {
                 Ok(signature.into())
             } else {

@@ -18,6 +18,7 @@
 //! 3. [`auth`] logs in, from either side.
 //! 4. [`connection`] carries channels.
 //! 5. `client` and `server` run those three state machines on tokio. Only they do network I/O.
+//! 6. `programs` are `melange-ssh` and `melange-sshd`, built on those two.
 
 #[cfg(all(feature = "tokio", unix))]
 pub mod agent;
@@ -31,13 +32,15 @@ mod driver;
 mod error;
 pub mod gate;
 pub mod keys;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub mod programs;
 #[cfg(feature = "tokio")]
 pub mod server;
 mod settings;
 mod text;
 pub mod transport;
 
-pub use connection::{Exit, Place, Program, Size, Terminal};
+pub use connection::{Endpoint, Exit, Place, Program, Size, Terminal};
 #[cfg(feature = "tokio")]
 pub use driver::{Channel, ChannelReader, ChannelWriter, Offer, Stream};
 pub use error::Error;

@@ -1,7 +1,10 @@
 //! The algorithms and limits of a connection.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
+
+use crate::keys::KeyAlgorithm;
 
 /// The algorithms, best first, and the limits of one side.
 #[derive(Clone, Debug)]
@@ -12,17 +15,20 @@ pub struct Settings {
     pub ciphers: Vec<Cipher>,
     /// The MACs, for the ciphers that need one.
     pub macs: Vec<Mac>,
-    /// The signatures by which a host may prove itself.
-    pub host_signatures: Vec<SignatureAlgorithm>,
+    /// The ways in which a host may prove itself.
+    pub host_keys: Vec<KeyAlgorithm>,
+    /// The ways in which a user may.
+    pub user_keys: Vec<KeyAlgorithm>,
     /// New keys are made after so many bytes in either direction: 1 GiB. At most 16 GiB count.
     pub rekey_bytes: u64,
-    /// They are also made at the first check for life after this time: an hour.
+    /// They are also made within a `keepalive`, or a minute, after this time: an hour.
     pub rekey_time: Duration,
     /// The time from the start to the end of the login: 120 seconds.
     pub login_time: Duration,
-    /// A peer that has been silent so long is asked for a sign of life, and given up when it has
-    /// missed three: 60 seconds.
+    /// A peer that has been silent so long is asked for a sign of life: 60 seconds.
     pub keepalive: Option<Duration>,
+    /// It is given up when it has missed so many, or with 0 never: 3.
+    pub max_missed: u32,
     /// The bytes that the peer may send on a channel before they are read: 2 MiB.
     pub window: u32,
     /// The channels at one time, beyond which the peer's are refused: 1,024.
@@ -39,15 +45,13 @@ impl Default for Settings {
             kex: Kex::ALL.into(),
             ciphers: Cipher::ALL.into(),
             macs: Mac::ALL.into(),
-            host_signatures: SignatureAlgorithm::ALL
-                .iter()
-                .copied()
-                .filter(|it| !it.is_fido())
-                .collect(),
+            host_keys: KeyAlgorithm::all().filter(|it| !it.signature.is_fido()).collect(),
+            user_keys: KeyAlgorithm::all().collect(),
             rekey_bytes: 1 << 30,
             rekey_time: Duration::from_hours(1),
             login_time: Duration::from_mins(2),
             keepalive: Some(Duration::from_mins(1)),
+            max_missed: 3,
             window: 2 << 20,
             max_channels: 1024,
             max_sessions: 10,
@@ -79,6 +83,12 @@ macro_rules! algorithms {
                 match self {
                     $(Self::$variant => $name,)*
                 }
+            }
+        }
+
+        impl fmt::Display for $kind {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.name())
             }
         }
 

@@ -22,6 +22,8 @@ macro_rules! with_specs {
             ninep: NineP Qid Stat Time DirectoryEntry;
             pcap: PcapFile PcapRecord;
             pcapng: Block BlockOption TimeResolution TimeOffset;
+            sftp: Sftp SftpAttributes SftpExtension SftpName SftpLimits SftpVolume SftpOwners;
+            socks: SocksGreeting Socks4Request Socks4Reply Socks5Choice Socks5;
             ssh: Ssh Extension Prompt BoundPort TerminalMode SshId SshPacket SshKey SshSignature
                 SshCertificate SshAgent SshString Ed25519Key EcdsaKey RsaKey EcdsaSignature
                 FidoState CertificateOption AgentKey;

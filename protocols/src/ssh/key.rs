@@ -167,6 +167,16 @@ mpl! {
             13 => Sign { key: blob; data: blob; flags: uint32; }
             /// An [`SshSignature`].
             14 => Signature { signature: blob; }
+            /// An extension.
+            27 => Extension {
+                name: utf8 brief;
+                extension: classify (name) {
+                    /// Which host the connection to the agent is used for, and whether that host gets it.
+                    "session-bind@openssh.com" => Bind { host_key: blob; session_id: blob; signature: blob; forwarding: bool; }
+                    /// Any other.
+                    _ => Other { data: byte[remaining()]; }
+                }
+            }
             /// Any other message.
             _ => Other { data: byte[remaining()]; }
         }

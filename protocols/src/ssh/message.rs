@@ -154,6 +154,10 @@ mpl! {
                     "tcpip-forward" => TcpipForward { address: utf8 brief; port: uint32 brief; }
                     /// Stop that.
                     "cancel-tcpip-forward" => CancelTcpipForward { address: utf8 brief; port: uint32 brief; }
+                    /// Listen at a Unix socket.
+                    "streamlocal-forward@openssh.com" => StreamlocalForward { path: utf8 brief; }
+                    /// Stop that.
+                    "cancel-streamlocal-forward@openssh.com" => CancelStreamlocalForward { path: utf8 brief; }
                     /// Any other request.
                     _ => Other { data: byte[remaining()]; }
                 }
@@ -177,6 +181,10 @@ mpl! {
                     "forwarded-tcpip" => ForwardedTcpip { address: utf8 brief; port: uint32 brief; origin: utf8; origin_port: uint32; }
                     /// Asks the peer to connect.
                     "direct-tcpip" => DirectTcpip { address: utf8 brief; port: uint32 brief; origin: utf8; origin_port: uint32; }
+                    /// A connection has come to a forwarded Unix socket.
+                    "forwarded-streamlocal@openssh.com" => ForwardedStreamlocal { path: utf8 brief; reserved: byte[remaining()]; }
+                    /// Asks the peer to connect to a Unix socket.
+                    "direct-streamlocal@openssh.com" => DirectStreamlocal { path: utf8 brief; reserved: byte[remaining()]; }
                     /// A connection to the client's agent.
                     "auth-agent@openssh.com" => Agent,
                     /// Any other kind.

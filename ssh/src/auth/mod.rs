@@ -33,6 +33,8 @@ impl Methods {
     pub const PASSWORD: Self = Self(2);
     /// By answering prompts.
     pub const INTERACTIVE: Self = Self(4);
+    /// By any of those.
+    pub const ALL: Self = Self(7);
     const NAMES: [(Self, &str); 3] = [
         (Self::PUBLIC_KEY, "publickey"),
         (Self::PASSWORD, "password"),

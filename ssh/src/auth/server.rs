@@ -3,6 +3,7 @@
 
 use std::mem;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use zeroize::Zeroize;
@@ -12,12 +13,12 @@ use super::{
 };
 use crate::gate::Phase;
 use crate::keys::{Credential, KeyAlgorithm};
-use crate::transport::Outbox;
+use crate::transport::{Outbox, parse};
 use crate::wire::{
     AuthMethod, CertificateRole, KexMethod, NameList, PromptBuilder, Ssh,
     SshAuthRequestCredentials as Credentials, SshBody, SshBodyBuilder,
 };
-use crate::{Error, Secret, is_plain_name};
+use crate::{Error, Secret, Settings, is_plain_name};
 
 /// The most messages in one login, whether they fail or not.
 const MAX_MESSAGES: u32 = 200;
@@ -67,11 +68,11 @@ pub enum Verdict {
 pub struct Authenticator {
     attempt: Attempt,
     stage: Stage,
-    banner: Option<String>,
+    settings: Arc<Settings>,
     allowed: Methods,
     permissions: Permissions,
     identities: Vec<Identity>,
-    tries_left: u32,
+    tries: u32,
     messages: u32,
 }
 
@@ -87,13 +88,12 @@ enum Stage {
 }
 
 impl Authenticator {
-    /// For a client at `address`, which may start with `methods`, and fail `max_tries` times.
+    /// For a client at `address`, which may start with `methods`.
     pub fn new(
         session_id: Vec<u8>,
         address: Option<SocketAddr>,
         methods: Methods,
-        max_tries: u32,
-        banner: Option<String>,
+        settings: Arc<Settings>,
     ) -> Self {
         Self {
             attempt: Attempt {
@@ -103,11 +103,11 @@ impl Authenticator {
                 session_id,
             },
             stage: Stage::Service,
-            banner,
+            settings,
             allowed: methods,
             permissions: Permissions::ALL,
             identities: Vec::new(),
-            tries_left: max_tries,
+            tries: 0,
             messages: 0,
         }
     }
@@ -124,6 +124,34 @@ impl Authenticator {
     /// Whom a question is about.
     pub fn attempt(&self) -> &Attempt {
         &self.attempt
+    }
+
+    /// Whether a message is the first to name the user, who is then in the [`attempt`](Self::attempt).
+    /// Before it is handled, the user can get a [`welcome`](Self::welcome).
+    pub fn introduces(&mut self, payload: &[u8]) -> bool {
+        self.attempt.user.is_empty()
+            && matches!(parse(payload), Ok(SshBody::AuthRequest { user, .. }) if self.name(user).is_ok())
+    }
+
+    /// Shows the user `banner`, and goes on under `settings`.
+    pub fn welcome(&mut self, banner: Option<&str>, settings: Arc<Settings>, out: &mut Outbox) {
+        if let Some(message) = &banner {
+            out.send(&SshBodyBuilder::AuthBanner { message, language: &() });
+        }
+        self.settings = settings;
+    }
+
+    fn name(&mut self, user: &str) -> Result<(), Error> {
+        if !is_plain_name(user) {
+            return Err(Error::Denied(
+                "the user's name has characters that are not allowed".into(),
+            ));
+        } else if self.attempt.user.is_empty() {
+            self.attempt.user = user.into();
+        } else if self.attempt.user != user {
+            return Err(Error::Protocol("the user may not change during a login"));
+        }
+        Ok(())
     }
 
     /// Handles a message that the gate has let through, and wipes it.
@@ -157,18 +185,7 @@ impl Authenticator {
                 Ok(None)
             }
             (_, SshBody::AuthRequest { user, service: NEXT_SERVICE, credentials, .. }) => {
-                if !is_plain_name(user) {
-                    return Err(Error::Denied(
-                        "the user's name has characters that are not allowed".into(),
-                    ));
-                } else if self.attempt.user.is_empty() {
-                    self.attempt.user = user.into();
-                } else if self.attempt.user != user {
-                    return Err(Error::Protocol("the user may not change during a login"));
-                }
-                if let Some(message) = &self.banner.take() {
-                    out.send(&SshBodyBuilder::AuthBanner { message, language: &() });
-                }
+                self.name(user)?;
                 let question = self.question(&credentials, now);
                 if question.is_none() {
                     // Asking for the methods is no try.
@@ -223,7 +240,9 @@ impl Authenticator {
         now: SystemTime,
     ) -> Option<(Stage, Question)> {
         let credential = Credential::from_bytes(key).ok()?;
-        let algorithm = credential.algorithms().find(|it| it.to_string() == algorithm)?;
+        let algorithm = credential
+            .algorithms()
+            .find(|it| it.to_string() == algorithm && self.settings.user_keys.contains(it))?;
         // Two steps by keys need two keys.
         if self.identities.iter().any(|used| used.credential.key() == credential.key())
             || credential.certificate().is_some_and(|it| !it.is_valid(CertificateRole::USER, now))
@@ -318,10 +337,10 @@ impl Authenticator {
     }
 
     fn refuse(&mut self, is_try: bool, out: &mut Outbox) -> Result<(), Error> {
-        self.tries_left = self
-            .tries_left
-            .checked_sub(is_try.into())
-            .filter(|left| *left > 0)
+        self.tries = self
+            .tries
+            .checked_add(is_try.into())
+            .filter(|tries| *tries < self.settings.max_tries)
             .ok_or_else(too_many)?;
         self.list_methods(false, out);
         Ok(())

@@ -9,18 +9,23 @@ use tokio::time::{Instant, timeout};
 
 use super::Client;
 use super::login::Credentials;
-use crate::auth::Challenge;
+use crate::auth::{Challenge, Methods};
 use crate::connection::Connection;
 use crate::driver::Handshake;
 use crate::keys::{HostKeyError, KnownHosts, PublicKey, Signer};
-use crate::transport::Transport;
+use crate::transport::{Session, Transport};
 use crate::{BoxFuture, Error, Secret, Settings, Stream, is_plain_name};
 
 /// What a client may ask its user while it logs in. By default each is declined. The time that
 /// it takes counts towards [`Settings::login_time`].
 pub trait Dialog: Send + Sync + 'static {
+    /// Hears of the first key exchange, before the server's key is checked. An error ends the login.
+    fn secured(&self, _session: &Session) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Whether to trust `key` for a host that has no known key. It is not asked about a changed one.
-    fn trust<'a>(&'a self, _host: &'a str, _key: &'a PublicKey) -> BoxFuture<'a, bool> {
+    fn trust<'a>(&'a self, _host: &'a str, _port: u16, _key: &'a PublicKey) -> BoxFuture<'a, bool> {
         Box::pin(future::ready(false))
     }
 
@@ -57,8 +62,13 @@ pub struct Builder {
 
 impl Builder {
     pub(super) fn new(user: &str, host: &str) -> Self {
-        let credentials =
-            Credentials { user: user.into(), keys: Vec::new(), password: None, dialog: None };
+        let credentials = Credentials {
+            user: user.into(),
+            keys: Vec::new(),
+            password: None,
+            dialog: None,
+            methods: Methods::ALL,
+        };
         Self {
             host: host.into(),
             port: 22,
@@ -92,6 +102,12 @@ impl Builder {
     /// A password to log in with. Without a dialog, it also answers a server that has one hidden prompt.
     pub fn password(mut self, password: impl Into<Secret>) -> Self {
         self.credentials.password = Some(password.into());
+        self
+    }
+
+    /// Tries only these methods.
+    pub fn methods(mut self, methods: Methods) -> Self {
+        self.credentials.methods = methods;
         self
     }
 
@@ -139,7 +155,7 @@ impl Builder {
         known: &KnownHosts,
         start: Instant,
     ) -> Result<Client, Error> {
-        let algorithms = known.algorithms(&self.host, self.port, &self.settings.host_signatures);
+        let algorithms = known.algorithms(&self.host, self.port, &self.settings.host_keys);
         let mut handshake = Handshake::new(
             stream,
             Transport::client(self.settings.clone(), algorithms)?,
@@ -147,15 +163,18 @@ impl Builder {
         );
         let login = async {
             let session = handshake.secure().await?;
+            if let Some(dialog) = &self.credentials.dialog {
+                dialog.secured(&session)?;
+            }
             match (
                 known.check(&self.host, self.port, &session.host_key, SystemTime::now()),
                 &self.credentials.dialog,
             ) {
-                (Err(HostKeyError::Unknown { host, key }), Some(dialog))
-                    if dialog.trust(&host, &key).await => {}
+                (Err(HostKeyError::Unknown { key, .. }), Some(dialog))
+                    if dialog.trust(&self.host, self.port, &key).await => {}
                 (checked, _) => checked?,
             }
-            self.credentials.log_in(&mut handshake).await?;
+            self.credentials.log_in(&mut handshake, &self.settings).await?;
             Ok(Connection::client(self.settings.clone()))
         };
         let connection = timeout(self.settings.login_time.saturating_sub(start.elapsed()), login)

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use tokio::io::AsyncReadExt;
 
+#[cfg(unix)]
+use crate::agent::Agent;
 use crate::connection::{Event, Lane, Purpose, Setup};
 use crate::driver::{Handle, Link};
 use crate::{ChannelReader, ChannelWriter, Error, Exit, Program, Size, Terminal};
@@ -18,11 +20,19 @@ pub struct Command {
     link: Link,
     program: Result<Program, Error>,
     setup: Setup,
+    #[cfg(unix)]
+    agent: Option<Agent>,
 }
 
 impl Command {
     pub(super) fn new(link: Link, program: Program) -> Self {
-        Self { link, program: Ok(program), setup: Setup::default() }
+        Self {
+            link,
+            program: Ok(program),
+            setup: Setup::default(),
+            #[cfg(unix)]
+            agent: None,
+        }
     }
 
     /// Adds an argument, quoted for a POSIX shell. A shell or a subsystem takes none.
@@ -56,16 +66,20 @@ impl Command {
         self
     }
 
-    /// Lets the server ask for our agent: see [`agent_request`](super::Client::agent_request).
-    pub fn forward_agent(mut self) -> Self {
-        self.setup.agent = true;
+    /// Lets the server use `agent` while the program runs.
+    #[cfg(unix)]
+    pub fn forward_agent(mut self, agent: Agent) -> Self {
+        (self.setup.agent, self.agent) = (true, Some(agent));
         self
     }
 
     /// Starts it, and waits until the server says that it runs.
     pub async fn spawn(self) -> Result<Child, Error> {
         let (program, handle) = (self.program?, self.link.open(Purpose::Session).await?);
-        self.link.act(|connection, _| connection.offers_agent |= self.setup.agent);
+        #[cfg(unix)]
+        if let Some(agent) = self.agent {
+            agent.forward(self.link.clone(), handle.id);
+        }
         // The program must not run if its terminal is refused.
         handle.send(|channel, out| channel.prepare(&self.setup, out)).await?;
         if self.setup.terminal.is_some()
@@ -109,6 +123,7 @@ pub struct Child {
     /// Its input, which ends when this is dropped.
     pub stdin: ChannelWriter,
     /// Its output. If this is dropped early, OpenSSH and this crate's server break the program's pipe.
+    /// Others let it write on.
     pub stdout: ChannelReader,
     /// Its errors.
     pub stderr: ChannelReader,

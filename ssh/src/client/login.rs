@@ -1,13 +1,15 @@
 //! Trying what a client has, until the server is content.
 
+use std::ops::Range;
+use std::slice;
 use std::sync::Arc;
 
 use super::Dialog;
 use crate::auth::client::{Applicant, Reply, Try};
 use crate::auth::{Methods, signed_data};
 use crate::driver::Handshake;
-use crate::keys::Signer;
-use crate::{Error, Secret};
+use crate::keys::{KeyAlgorithm, Signer};
+use crate::{Error, Secret, Settings};
 
 /// How often the user is asked in each method, and the most challenges in one attempt.
 const PROMPTS: usize = 3;
@@ -19,6 +21,7 @@ pub(super) struct Credentials {
     pub keys: Vec<Arc<dyn Signer>>,
     pub password: Option<Secret>,
     pub dialog: Option<Arc<dyn Dialog>>,
+    pub methods: Methods,
 }
 
 struct Talk<'a> {
@@ -30,54 +33,24 @@ struct Talk<'a> {
 }
 
 impl Credentials {
-    pub(super) async fn log_in(&self, handshake: &mut Handshake) -> Result<(), Error> {
+    pub(super) async fn log_in(
+        &self,
+        handshake: &mut Handshake,
+        settings: &Settings,
+    ) -> Result<(), Error> {
         let applicant = Applicant::new(self.user.clone(), &mut handshake.transport.outbox);
         let mut talk = Talk { own: self, handshake, applicant, trouble: None };
         talk.reply().await?;
-        let (mut keys, mut given, mut methods) =
-            (self.keys.iter(), self.password.clone(), None::<Methods>);
-        let (mut dialogs, mut passwords) =
-            (0..if self.dialog.is_some() { PROMPTS } else { 0 }, 0..PROMPTS);
-        let mut restarts = 0..2;
+        let mut left = Left::of(self);
+        let mut methods = None;
         loop {
-            let untried = keys.len();
-            let allows = |method| methods.is_some_and(|methods| methods.contains(method));
-            // The first key saves the round trip that asks for the methods.
-            let reply = if (methods.is_none() || allows(Methods::PUBLIC_KEY))
-                && let Some(key) = keys.next()
-            {
-                talk.by_key(&**key).await?
-            } else if methods.is_none() {
-                Some(talk.ask(Try::None).await?)
-            } else if allows(Methods::PASSWORD)
-                && let Some(password) = given.take()
-            {
-                Some(talk.ask(Try::Password(&password)).await?)
-            } else if allows(Methods::INTERACTIVE) && (given.is_some() || dialogs.next().is_some())
-            {
-                let reply = talk.by_answers(given.take()).await?;
-                dialogs.end = if reply.1 { dialogs.end } else { 0 };
-                reply.0
-            } else if allows(Methods::PASSWORD)
-                && passwords.next().is_some()
-                && let Some(dialog) = &self.dialog
-                && let Some(password) = dialog.password().await
-            {
-                Some(talk.ask(Try::Password(&password)).await?)
-            } else {
-                let trouble = talk
-                    .trouble
-                    .map(|error| format!("; a key could not sign: {error}"))
-                    .unwrap_or_default();
-                return Err(Error::Denied(format!("{}{trouble}", methods.unwrap_or_default())));
-            };
-            match reply {
+            let untried = left.keys.len();
+            match talk.attempt(&mut left, methods, settings).await? {
                 Some(Reply::Success) => return Ok(()),
                 Some(Reply::Failure { methods: next, partial }) => {
                     // A key that was refused may be wanted after another step.
-                    let was_by_key = keys.len() < untried;
-                    if partial && !was_by_key && restarts.next().is_some() {
-                        keys = self.keys.iter();
+                    if partial && left.keys.len() == untried && left.restarts.next().is_some() {
+                        left.keys = self.keys.iter();
                     }
                     methods = Some(next);
                 }
@@ -90,15 +63,89 @@ impl Credentials {
     }
 }
 
+/// What is yet to be tried.
+struct Left<'a> {
+    keys: slice::Iter<'a, Arc<dyn Signer>>,
+    restarts: Range<usize>,
+    /// The password that was given. Only without a dialog may it answer a prompt.
+    password: Option<&'a Secret>,
+    /// The times to ask the user.
+    challenges: Range<usize>,
+    passwords: Range<usize>,
+}
+
+impl<'a> Left<'a> {
+    fn of(own: &'a Credentials) -> Self {
+        let challenges = if own.dialog.is_some() { PROMPTS } else { own.password.is_some().into() };
+        Self {
+            keys: own.keys.iter(),
+            restarts: 0..2,
+            password: own.password.as_ref(),
+            challenges: 0..challenges,
+            passwords: 0..PROMPTS,
+        }
+    }
+}
+
 impl Talk<'_> {
+    /// Tries the best that is `left` of the server's `methods`, which at first are not known.
+    async fn attempt(
+        &mut self,
+        left: &mut Left<'_>,
+        methods: Option<Methods>,
+        settings: &Settings,
+    ) -> Result<Option<Reply>, Error> {
+        let own = self.own;
+        // The first key saves the round trip that asks for the methods.
+        let allows = |method| {
+            own.methods.contains(method) && methods.unwrap_or(Methods::PUBLIC_KEY).contains(method)
+        };
+        if allows(Methods::PUBLIC_KEY)
+            && let Some(key) = left.keys.next()
+        {
+            self.by_key(&**key, &settings.user_keys).await
+        } else if methods.is_none() {
+            self.ask(Try::None).await.map(Some)
+        } else if allows(Methods::PASSWORD)
+            && let Some(password) = left.password.take()
+        {
+            self.ask(Try::Password(password)).await.map(Some)
+        } else if allows(Methods::INTERACTIVE) && left.challenges.next().is_some() {
+            let (reply, was_asked) =
+                self.by_answers(left.password.take_if(|_| own.dialog.is_none()).cloned()).await?;
+            if !was_asked {
+                left.challenges = 0..0;
+            }
+            Ok(reply)
+        } else if allows(Methods::PASSWORD)
+            && left.passwords.next().is_some()
+            && let Some(dialog) = &own.dialog
+            && let Some(password) = dialog.password().await
+        {
+            self.ask(Try::Password(&password)).await.map(Some)
+        } else {
+            let trouble = self
+                .trouble
+                .as_ref()
+                .map(|error| format!("; a key could not sign: {error}"))
+                .unwrap_or_default();
+            Err(Error::Denied(format!("{}{trouble}", methods.unwrap_or_default())))
+        }
+    }
+
     /// `None` if the key cannot sign.
-    async fn by_key(&mut self, key: &dyn Signer) -> Result<Option<Reply>, Error> {
+    async fn by_key(
+        &mut self,
+        key: &dyn Signer,
+        allowed: &[KeyAlgorithm],
+    ) -> Result<Option<Reply>, Error> {
         let (credential, session) =
             (key.credential(), self.handshake.transport.session().ok_or(Error::Closed)?);
-        let listed = credential.algorithms().find(|it| {
+        let algorithms = || credential.algorithms().filter(|it| allowed.contains(it));
+        let listed = algorithms().find(|it| {
             session.user_signatures.as_ref().is_some_and(|all| all.contains(&it.signature))
         });
-        let Some(algorithm) = listed.or_else(|| credential.algorithms().last()) else {
+        let Some(algorithm) = listed.or_else(|| algorithms().last()) else {
             return Ok(None);
         };
         let data = signed_data(&session.id, &self.own.user, algorithm, credential)?;

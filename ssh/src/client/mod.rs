@@ -10,7 +10,7 @@ pub use command::{Child, Command, Control, Output};
 use crate::connection::{Incoming, Purpose};
 use crate::driver::{Held, Link};
 use crate::transport::Session;
-use crate::{Channel, Error, Offer, Place, Program};
+use crate::{Channel, Endpoint, Error, Offer, Place, Program};
 
 /// A connection that is logged in. Its clones share it. It ends when they and all that they have
 /// opened are dropped, or by [`close`](Self::close).
@@ -46,7 +46,7 @@ impl Client {
     }
 
     /// Has the server connect to `place`. Another client can run over the result.
-    pub async fn connect(&self, place: impl Into<Place>) -> Result<Channel, Error> {
+    pub async fn connect(&self, place: impl Into<Endpoint>) -> Result<Channel, Error> {
         self.link
             .open(Purpose::Connect(&place.into(), &("127.0.0.1", 0).into()))
             .await
@@ -54,7 +54,7 @@ impl Client {
     }
 
     /// Has the server listen at `place`. With port 0 it chooses one.
-    pub async fn listen(&self, place: impl Into<Place>) -> Result<Listener, Error> {
+    pub async fn listen(&self, place: impl Into<Endpoint>) -> Result<Listener, Error> {
         let asked = place.into();
         let (held, _) = self.link.ask(Some(&asked)).await?;
         let place =
@@ -63,16 +63,6 @@ impl Client {
             place: place.ok_or_else(|| Error::Refused(format!("to listen at {asked}")))?,
             held,
         })
-    }
-
-    /// The server's next request for our agent, which it may make once a command has had
-    /// [`forward_agent`](Command::forward_agent).
-    pub async fn agent_request(&self) -> Result<Offer, Error> {
-        let Incoming::Agent(id) = self.link.incoming(|it| matches!(it, Incoming::Agent(_))).await?
-        else {
-            return Err(Error::Closed);
-        };
-        Ok(Offer(self.link.handle(id)))
     }
 
     /// Waits for the server to answer a request.
@@ -90,10 +80,10 @@ impl Client {
         self.link.session()
     }
 
-    /// Ends the connection with all its channels, and waits up to 5 seconds for what is sent to leave.
+    /// Ends the connection with all its channels, once what is sent has left. A peer that does not
+    /// answer delays that by 5 seconds, or during a key exchange by a minute.
     pub async fn close(self) {
-        self.link.disconnect();
-        self.link.ended().await;
+        self.link.close().await;
     }
 
     /// Waits for the end of the connection, and gives its cause.
@@ -102,16 +92,16 @@ impl Client {
     }
 }
 
-/// A port on which the server listens for us, until this is dropped.
+/// A port or a socket at which the server listens for us, until this is dropped.
 #[derive(Debug)]
 pub struct Listener {
     held: Held,
-    place: Place,
+    place: Endpoint,
 }
 
 impl Listener {
     /// Where the server listens.
-    pub fn place(&self) -> &Place {
+    pub fn place(&self) -> &Endpoint {
         &self.place
     }
 

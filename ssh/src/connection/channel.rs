@@ -48,6 +48,8 @@ pub(super) enum Stage {
     /// The peer has asked for it.
     Offered(Peer),
     Open(Peer),
+    /// The peer has closed it. It hears our close once its data is read, and so stays until then.
+    Draining(u32),
     /// We have closed it, and may send nothing more.
     Closing,
     Closed,
@@ -68,10 +70,10 @@ impl Peer {
 }
 
 impl ChannelState {
-    pub(super) fn new(stage: Stage, window: u32, has_errors: bool) -> Self {
+    pub(super) fn new(stage: Stage, window: u32, is_output: bool) -> Self {
         Self {
             stage,
-            inbound: Inbound::new(window, has_errors),
+            inbound: Inbound::new(window, is_output),
             served: None,
             owned: true,
             sent_eof: false,
@@ -95,14 +97,14 @@ impl ChannelState {
     /// The next data of `lane`, for which the peer gets its credit back. It is empty at the end.
     pub fn poll_read(&mut self, lane: Lane, out: &mut Outbox) -> Option<Bytes> {
         let piece = self.inbound.pop(lane);
-        self.give_credit(out);
+        self.acknowledge(out);
         piece.or_else(|| (self.inbound.ended || self.is_closed()).then(Bytes::new))
     }
 
     /// Drops what has come on `lane`, and all that will.
     pub fn discard(&mut self, lane: Lane, out: &mut Outbox) {
         self.inbound.discard(lane);
-        self.give_credit(out);
+        self.acknowledge(out);
     }
 
     /// Sends as much of `data` as the window and `out` take, and says how much that was.
@@ -136,16 +138,21 @@ impl ChannelState {
             .map(Ok)
     }
 
-    /// The number of the batch that has its newest data.
+    /// The number of the batch that has its newest data, or the end of that.
     pub fn last_batch(&self) -> Option<u64> {
         self.last_batch
+    }
+
+    /// Whether no more data can be sent.
+    pub fn has_ended(&self) -> bool {
+        self.sent_eof || self.is_closed()
     }
 
     /// Ends both lanes towards the peer.
     pub fn send_eof(&mut self, out: &mut Outbox) {
         if let (Stage::Open(peer), false) = (&self.stage, self.sent_eof) {
             out.send(&SshBodyBuilder::ChannelEof { channel: peer.id });
-            self.sent_eof = true;
+            (self.sent_eof, self.last_batch) = (true, Some(out.batch_number()));
         }
     }
 
@@ -210,14 +217,25 @@ impl ChannelState {
 
     /// Whether either side has closed it.
     pub fn is_closed(&self) -> bool {
-        matches!(self.stage, Stage::Closing | Stage::Closed | Stage::Refused(_))
+        matches!(
+            self.stage,
+            Stage::Draining(_) | Stage::Closing | Stage::Closed | Stage::Refused(_)
+        )
+    }
+
+    /// Whether we have closed it, and the peer has not.
+    pub(super) fn is_closing(&self) -> bool {
+        matches!(self.stage, Stage::Closing)
     }
 
     pub(super) fn close(&mut self, out: &mut Outbox) {
-        if let Stage::Open(peer) = self.stage {
-            out.send(&SshBodyBuilder::ChannelClose { channel: peer.id });
-            self.stage = Stage::Closing;
-        }
+        let (channel, next) = match self.stage {
+            Stage::Open(peer) => (peer.id, Stage::Closing),
+            Stage::Draining(id) => (id, Stage::Closed),
+            _ => return,
+        };
+        out.send(&SshBodyBuilder::ChannelClose { channel });
+        self.stage = next;
     }
 
     /// Whether neither side will name it again.
@@ -251,7 +269,9 @@ impl ChannelState {
                 language: &(),
             });
             self.stage = Stage::Closed;
-        } else if let (Some((true, _)), Some(served)) = (&self.owed, &mut self.served) {
+        } else if let (Stage::Open(_), Some((true, _)), Some(served)) =
+            (&self.stage, &self.owed, &mut self.served)
+        {
             // A client that hears of the refusal may ask for another program.
             served.started = false;
             self.settle(false, out);
@@ -279,7 +299,11 @@ impl ChannelState {
         }
     }
 
-    fn give_credit(&mut self, out: &mut Outbox) {
+    /// Tells the peer what has been read.
+    fn acknowledge(&mut self, out: &mut Outbox) {
+        if matches!(self.stage, Stage::Draining(_)) && !self.inbound.is_awaited() {
+            self.close(out);
+        }
         if let Stage::Open(peer) = &self.stage
             && let Some(bytes) = self.inbound.credit()
         {
@@ -319,10 +343,13 @@ impl ChannelState {
                 self.asked = self.asked.saturating_sub(1);
                 self.answers.push_back(matches!(message, SshBody::ChannelSuccess { .. }));
             }
-            (Stage::Open(_) | Stage::Closing, SshBody::ChannelClose { .. }) => {
-                self.close(out);
-                self.stage = Stage::Closed;
+            (Stage::Open(peer), SshBody::ChannelClose { .. }) => {
+                self.stage = Stage::Draining(peer.id);
+                if !self.owned {
+                    self.close(out);
+                }
             }
+            (Stage::Closing, SshBody::ChannelClose { .. }) => self.stage = Stage::Closed,
             (
                 Stage::Opening,
                 SshBody::ChannelOpenConfirmation { sender, window, max_packet, .. },
@@ -346,7 +373,7 @@ impl ChannelState {
             // It has crossed a close, or answers nothing.
             _ => {}
         }
-        self.give_credit(out);
+        self.acknowledge(out);
         Ok(None)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::Place;
+use super::{Endpoint, Place};
 use crate::Error;
 use crate::transport::Outbox;
 use crate::wire::{
@@ -23,17 +23,19 @@ pub struct Ticket(u64);
 pub struct Globals {
     issued: u64,
     /// Our requests that are not answered, each with the place of a listener.
-    awaited: VecDeque<(Ticket, Option<Place>)>,
+    awaited: VecDeque<(Ticket, Option<Endpoint>)>,
     /// Of those that the application still wants: whether they have succeeded.
     answers: HashMap<Ticket, Option<bool>>,
     owed: VecDeque<Owed>,
-    listeners: HashMap<Ticket, Place>,
+    listeners: HashMap<Ticket, Endpoint>,
+    /// Those that the peer has cancelled, and the application still has.
+    cancelled: HashMap<Ticket, Endpoint>,
 }
 
 #[derive(Debug)]
 enum Owed {
     /// The application decides; the peer may want no reply.
-    Listen(Ticket, Place, bool),
+    Listen(Ticket, Endpoint, bool),
     /// With the port, if the server has chosen it.
     Success(Option<u16>),
     Failure,
@@ -42,12 +44,14 @@ enum Owed {
 
 impl Globals {
     /// Asks the peer to listen at `place`, or with none just for a reply.
-    pub fn ask(&mut self, place: Option<Place>, out: &mut Outbox) -> Ticket {
-        let global = place
-            .as_ref()
-            .map_or(GlobalBuilder::Other { name: "keepalive@openssh.com", data: &() }, |place| {
+    pub fn ask(&mut self, place: Option<Endpoint>, out: &mut Outbox) -> Ticket {
+        let global = match &place {
+            Some(Endpoint::Tcp(place)) => {
                 GlobalBuilder::TcpipForward { address: &place.host, port: place.port.into() }
-            });
+            }
+            Some(Endpoint::Unix(path)) => GlobalBuilder::StreamlocalForward { path },
+            None => GlobalBuilder::Other { name: "keepalive@openssh.com", data: &() },
+        };
         out.send(&SshBodyBuilder::GlobalRequest { want_reply: true.into(), global });
         let ticket = self.ticket();
         self.awaited.push_back((ticket, place));
@@ -69,7 +73,7 @@ impl Globals {
     }
 
     /// Where the listener of `ticket` is, until it is cancelled.
-    pub fn listener(&self, ticket: Ticket) -> Option<&Place> {
+    pub fn listener(&self, ticket: Ticket) -> Option<&Endpoint> {
         self.listeners.get(&ticket)
     }
 
@@ -79,10 +83,12 @@ impl Globals {
             if let Owed::Listen(this, place, wanted) = owed
                 && *this == ticket
             {
-                self.listeners.extend(port.map(|port| (ticket, Place { port, ..place.clone() })));
+                self.listeners.extend(port.map(|port| (ticket, place.clone().with_port(port))));
                 *owed = match port {
                     _ if !*wanted => Owed::Nothing,
-                    Some(port) => Owed::Success((place.port == 0).then_some(port)),
+                    Some(port) => Owed::Success(
+                        matches!(place, Endpoint::Tcp(Place { port: 0, .. })).then_some(port),
+                    ),
                     None => Owed::Failure,
                 };
             }
@@ -93,6 +99,7 @@ impl Globals {
     /// The application is done with `ticket`.
     pub(super) fn release(&mut self, ticket: Ticket, out: &mut Outbox) {
         self.decide(ticket, None, out);
+        self.cancelled.remove(&ticket);
         if let (Some(place), Some(_)) =
             (self.listeners.remove(&ticket), self.answers.remove(&ticket))
         {
@@ -101,9 +108,9 @@ impl Globals {
     }
 
     /// Our listener that a connection to `place` is for. Servers do not all repeat the name.
-    pub(super) fn find(&self, place: &Place) -> Option<Ticket> {
-        let by_port = self.listeners.iter().filter(|(_, own)| own.port == place.port);
-        by_port.max_by_key(|(_, own)| own.host == place.host).map(|(ticket, _)| *ticket)
+    pub(super) fn find(&self, place: &Endpoint) -> Option<Ticket> {
+        let by_port = self.listeners.iter().filter(|(_, own)| own.shares(place));
+        by_port.max_by_key(|(_, own)| *own == place).map(|(ticket, _)| *ticket)
     }
 
     /// Handles a request, and gives it back if the application must decide.
@@ -113,23 +120,40 @@ impl Globals {
         wanted: bool,
         may_listen: bool,
         out: &mut Outbox,
-    ) -> Result<Option<(Ticket, Place)>, Error> {
+    ) -> Result<Option<(Ticket, Endpoint)>, Error> {
         if self.owed.len() >= MAX_OWED {
             return Err(Error::Protocol("too many global requests wait"));
         }
-        let success = match *request {
+        let place = match *request {
             Global::TcpipForward { address, port }
-                if may_listen
-                    && self.listeners.len() < MAX_LISTENERS
-                    && let Some(place) = Place::on_wire(address, port) =>
+            | Global::CancelTcpipForward { address, port } => {
+                Place::on_wire(address, port).map(Endpoint::Tcp)
+            }
+            Global::StreamlocalForward { path } | Global::CancelStreamlocalForward { path } => {
+                Endpoint::unix_on_wire(path)
+            }
+            Global::Other { .. } => None,
+        };
+        let success = match (place.filter(|_| may_listen), request) {
+            (
+                Some(place),
+                Global::CancelTcpipForward { .. } | Global::CancelStreamlocalForward { .. },
+            ) => {
+                let before = self.cancelled.len();
+                self.cancelled.extend(self.listeners.extract_if(|_, own| *own == place));
+                self.cancelled.len() > before
+            }
+            (Some(place), _)
+                if self
+                    .listeners
+                    .len()
+                    .saturating_add(self.cancelled.len())
+                    .saturating_add(self.undecided())
+                    < MAX_LISTENERS =>
             {
                 let ticket = self.ticket();
                 self.owed.push_back(Owed::Listen(ticket, place.clone(), wanted));
                 return Ok(Some((ticket, place)));
-            }
-            Global::CancelTcpipForward { address, port } if may_listen => {
-                let place = Place::on_wire(address, port);
-                self.listeners.extract_if(|_, own| Some(&*own) == place.as_ref()).count() > 0
             }
             _ => false,
         };
@@ -145,8 +169,10 @@ impl Globals {
     /// Handles a reply, which has data if it is a success. One that answers nothing is dropped.
     pub(super) fn handle_reply(&mut self, data: Option<&[u8]>, out: &mut Outbox) {
         let Some((ticket, place)) = self.awaited.pop_front() else { return };
-        let place = place.zip(data).and_then(|(place, data)| match place.port {
-            0 => Place::on_wire(&place.host, BoundPort::parse(data).ok()?.port()),
+        let place = place.zip(data).and_then(|(place, data)| match place {
+            Endpoint::Tcp(Place { port: 0, .. }) => {
+                Some(place.with_port(BoundPort::parse(data).ok()?.port().try_into().ok()?))
+            }
             _ => Some(place),
         });
         match (self.answers.get_mut(&ticket), place) {
@@ -157,6 +183,15 @@ impl Globals {
             (None, Some(place)) => cancel(&place, out),
             (None, None) => {}
         }
+    }
+
+    fn undecided(&self) -> usize {
+        self.owed.iter().filter(|owed| matches!(owed, Owed::Listen(..))).count()
+    }
+
+    /// Whether a listener that is cancelled may still have `place`.
+    pub(super) fn is_closing(&self, place: &Endpoint) -> bool {
+        self.cancelled.values().any(|own| own.shares(place))
     }
 
     fn pay(&mut self, out: &mut Outbox) {
@@ -178,8 +213,12 @@ impl Globals {
     }
 }
 
-fn cancel(place: &Place, out: &mut Outbox) {
-    let global =
-        GlobalBuilder::CancelTcpipForward { address: &place.host, port: place.port.into() };
+fn cancel(place: &Endpoint, out: &mut Outbox) {
+    let global = match place {
+        Endpoint::Tcp(place) => {
+            GlobalBuilder::CancelTcpipForward { address: &place.host, port: place.port.into() }
+        }
+        Endpoint::Unix(path) => GlobalBuilder::CancelStreamlocalForward { path },
+    };
     out.send(&SshBodyBuilder::GlobalRequest { want_reply: false.into(), global });
 }

@@ -24,6 +24,7 @@ pub(super) struct Inbound {
     /// `None` for a lane that no one reads.
     data: Option<Queue>,
     errors: Option<Queue>,
+    is_output: bool,
     size: u32,
     /// What the peer may still send, and what has been read since it was last given more.
     window: u32,
@@ -36,13 +37,16 @@ struct Queue {
     pieces: VecDeque<Bytes>,
     /// What comes after those, for a reader that lags.
     tail: BytesMut,
+    /// Whether the reader has taken a piece, and not yet come back.
+    is_busy: bool,
 }
 
 impl Inbound {
-    pub(super) fn new(size: u32, has_errors: bool) -> Self {
+    pub(super) fn new(size: u32, is_output: bool) -> Self {
         Self {
             data: Some(Queue::default()),
-            errors: has_errors.then(Queue::default),
+            errors: is_output.then(Queue::default),
+            is_output,
             size,
             window: size,
             read: 0,
@@ -76,11 +80,24 @@ impl Inbound {
 
     pub(super) fn pop(&mut self, lane: Lane) -> Option<Bytes> {
         let queue = self.queue(lane).as_mut()?;
-        let piece = queue.pieces.pop_front().or_else(|| {
-            (!queue.tail.is_empty()).then(|| std::mem::take(&mut queue.tail).freeze())
-        })?;
+        let piece = queue
+            .pieces
+            .pop_front()
+            .or_else(|| (!queue.tail.is_empty()).then(|| std::mem::take(&mut queue.tail).freeze()));
+        queue.is_busy = piece.is_some();
+        let piece = piece?;
         self.count(piece.len());
         Some(piece)
+    }
+
+    /// Whether data is yet to reach its reader. A program's output does not count: its client stays
+    /// for it anyway, and may wait for the end before it reads.
+    pub(super) fn is_awaited(&self) -> bool {
+        !self.is_output
+            && self
+                .data
+                .as_ref()
+                .is_some_and(|it| it.is_busy || !it.pieces.is_empty() || !it.tail.is_empty())
     }
 
     pub(super) fn discard(&mut self, lane: Lane) {

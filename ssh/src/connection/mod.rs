@@ -17,7 +17,9 @@ pub use channel::ChannelState;
 use channel::{MAX_PACKET, Peer, Stage};
 pub use global::{Globals, Ticket};
 pub use inbound::Lane;
-pub use values::{Event, Exit, Place, Program, Setup, Size, Terminal};
+#[cfg(feature = "tokio")]
+pub(crate) use values::MAX_NAME;
+pub use values::{Endpoint, Event, Exit, Place, Program, Setup, Size, Terminal};
 
 use crate::auth::{Login, Permissions};
 use crate::gate::Role;
@@ -38,9 +40,9 @@ pub enum Incoming {
     /// To run a program.
     Session(ChannelId, Program),
     /// To connect to the first place, for someone at the second.
-    Connect(ChannelId, Place, Place),
+    Connect(ChannelId, Endpoint, Place),
     /// To listen.
-    Listen(Ticket, Place),
+    Listen(Ticket, Endpoint),
     /// To take a connection that has come from this place to our listener.
     Forwarded(ChannelId, Ticket, Place),
     /// To reach our agent.
@@ -53,9 +55,9 @@ pub enum Purpose<'a> {
     /// A program.
     Session,
     /// A connection to the first place, for someone at the second.
-    Connect(&'a Place, &'a Place),
+    Connect(&'a Endpoint, &'a Place),
     /// A connection that has come to the peer's listener at the first place, from the second.
-    Forwarded(&'a Place, &'a Place),
+    Forwarded(&'a Endpoint, &'a Place),
     /// The client's agent.
     Agent,
 }
@@ -65,8 +67,8 @@ pub enum Purpose<'a> {
 pub struct Connection {
     /// The global requests.
     pub globals: Globals,
-    /// On a client, whether the server may ask for its agent.
-    pub offers_agent: bool,
+    /// On a client, the sessions for which the server may ask for its agent.
+    pub agent_sessions: usize,
     role: Role,
     permissions: Permissions,
     settings: Arc<Settings>,
@@ -80,7 +82,7 @@ impl Connection {
     pub fn client(settings: Arc<Settings>) -> Self {
         Self {
             globals: Globals::default(),
-            offers_agent: false,
+            agent_sessions: 0,
             role: Role::Client,
             permissions: Permissions::ALL,
             settings,
@@ -167,6 +169,7 @@ impl Connection {
         }
         let (id, place) =
             (self.free_id(), |host, port| Place::on_wire(host, port).ok_or(PROHIBITED));
+        let socket = |path| Endpoint::unix_on_wire(path).ok_or(PROHIBITED);
         let mut channel = ChannelState::new(Stage::Offered(peer), self.settings.window, false);
         match (self.role, *open) {
             (Role::Server, Open::Session) => {
@@ -183,19 +186,29 @@ impl Connection {
             {
                 self.incoming.push_back(Incoming::Connect(
                     id,
-                    place(address, port)?,
+                    place(address, port)?.into(),
                     place(origin, origin_port)?,
                 ));
             }
+            (Role::Server, Open::DirectStreamlocal { path, .. })
+                if self.permissions.port_forwarding =>
+            {
+                self.incoming.push_back(Incoming::Connect(id, socket(path)?, Place::default()));
+            }
+            (Role::Client, Open::ForwardedStreamlocal { path, .. }) => {
+                let listener = self.globals.find(&socket(path)?).ok_or(PROHIBITED)?;
+                self.incoming.push_back(Incoming::Forwarded(id, listener, Place::default()));
+            }
             (Role::Client, Open::ForwardedTcpip { address, port, origin, origin_port }) => {
-                let listener = self.globals.find(&place(address, port)?).ok_or(PROHIBITED)?;
+                let listener =
+                    self.globals.find(&place(address, port)?.into()).ok_or(PROHIBITED)?;
                 self.incoming.push_back(Incoming::Forwarded(
                     id,
                     listener,
                     place(origin, origin_port)?,
                 ));
             }
-            (Role::Client, Open::Agent) if self.offers_agent => {
+            (Role::Client, Open::Agent) if self.agent_sessions > 0 => {
                 self.incoming.push_back(Incoming::Agent(id));
             }
             (_, Open::Other { .. }) => {
@@ -212,7 +225,13 @@ impl Connection {
 
     /// Takes the oldest of the peer's requests that is `wanted`.
     pub fn poll_incoming(&mut self, wanted: impl Fn(&Incoming) -> bool) -> Option<Incoming> {
-        self.incoming.remove(self.incoming.iter().position(wanted)?)
+        let is_due = |it: &Incoming| !matches!(it, Incoming::Listen(_, place) if self.globals.is_closing(place));
+        self.incoming.remove(self.incoming.iter().position(|it| wanted(it) && is_due(it))?)
+    }
+
+    /// Whether a server's client has yet to confirm that it has all of a channel that is closed.
+    pub fn is_settling(&self) -> bool {
+        self.role == Role::Server && self.channels.values().any(ChannelState::is_closing)
     }
 
     /// Grants the channel or the program of an [`Incoming`].
@@ -226,13 +245,19 @@ impl Connection {
     pub fn open(&mut self, purpose: Purpose<'_>, out: &mut Outbox) -> ChannelId {
         let open = match purpose {
             Purpose::Session => OpenBuilder::Session,
-            Purpose::Connect(to, from) => OpenBuilder::DirectTcpip {
+            Purpose::Connect(Endpoint::Unix(path), _) => {
+                OpenBuilder::DirectStreamlocal { path, reserved: &[0_u8; 8] }
+            }
+            Purpose::Forwarded(Endpoint::Unix(path), _) => {
+                OpenBuilder::ForwardedStreamlocal { path, reserved: &[0_u8; 4] }
+            }
+            Purpose::Connect(Endpoint::Tcp(to), from) => OpenBuilder::DirectTcpip {
                 address: &to.host,
                 port: to.port.into(),
                 origin: &from.host,
                 origin_port: from.port.into(),
             },
-            Purpose::Forwarded(to, from) => OpenBuilder::ForwardedTcpip {
+            Purpose::Forwarded(Endpoint::Tcp(to), from) => OpenBuilder::ForwardedTcpip {
                 address: &to.host,
                 port: to.port.into(),
                 origin: &from.host,

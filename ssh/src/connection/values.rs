@@ -3,8 +3,11 @@
 use std::fmt;
 use std::net::SocketAddr;
 
+/// The longest name of a host, and the longest path of a socket.
+pub(crate) const MAX_NAME: usize = 255;
+
 /// A host and a port. It is shown safely, though `host` may be any text from the peer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Place {
     /// A name or an address.
     pub host: String,
@@ -15,7 +18,10 @@ pub struct Place {
 impl Place {
     /// `None` for a number that is no port, or a name that is too long for a host.
     pub(super) fn on_wire(host: &str, port: u32) -> Option<Self> {
-        Some(Self { port: port.try_into().ok().filter(|_| host.len() <= 255)?, host: host.into() })
+        Some(Self {
+            port: port.try_into().ok().filter(|_| host.len() <= MAX_NAME)?,
+            host: host.into(),
+        })
     }
 }
 
@@ -34,6 +40,60 @@ impl From<SocketAddr> for Place {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} port {}", crate::printable(self.host.as_bytes()), self.port)
+    }
+}
+
+/// Where to connect or to listen. It is shown safely.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    /// A port.
+    Tcp(Place),
+    /// The path of a Unix socket.
+    Unix(String),
+}
+
+impl Endpoint {
+    /// `None` for a path that is too long for a socket, or is not in the file system.
+    pub(super) fn unix_on_wire(path: &str) -> Option<Self> {
+        ((1..=MAX_NAME).contains(&path.len()) && !path.contains('\0'))
+            .then(|| Self::Unix(path.into()))
+    }
+
+    /// Its port, which is 0 for a Unix socket.
+    pub fn port(&self) -> u16 {
+        if let Self::Tcp(place) = self { place.port } else { 0 }
+    }
+
+    /// Whether both are one path, or have one port.
+    pub(super) fn shares(&self, other: &Self) -> bool {
+        self == other || self.port() == other.port() && self.port() != 0
+    }
+
+    pub(crate) fn with_port(mut self, port: u16) -> Self {
+        if let Self::Tcp(place) = &mut self {
+            place.port = port;
+        }
+        self
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        let (Self::Tcp(Place { host: name, .. }) | Self::Unix(name)) = self;
+        name
+    }
+}
+
+impl<P: Into<Place>> From<P> for Endpoint {
+    fn from(place: P) -> Self {
+        Self::Tcp(place.into())
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(place) => place.fmt(f),
+            Self::Unix(path) => f.write_str(&crate::printable(path.as_bytes())),
+        }
     }
 }
 

@@ -30,6 +30,12 @@ pub(crate) fn hidden_name(salt: &[u8], name: &str) -> impl AsRef<[u8]> + use<> {
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes())
 }
 
+/// The hash by which `ssh_config` shortens the names of a connection.
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) fn name_hash(names: &str) -> impl AsRef<[u8]> + use<> {
+    digest::digest(&digest::SHA1_FOR_LEGACY_USE_ONLY, names.as_bytes())
+}
+
 /// A key of `ring`, which wipes nothing. It stays in one place, where a key that is no secret
 /// overwrites it when it is dropped.
 pub(crate) struct Wiped<T> {

@@ -1,119 +1,19 @@
-//! The machines of a connection that is logged in, as its task and the application share them.
+//! The application's hold on a connection that is logged in.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::future::poll_fn;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
+use super::shared::{Shared, State, Topic};
+use super::{Handle, Held};
 use crate::Error;
-use crate::connection::{
-    ChannelId, ChannelState, Connection, Exit, Incoming, Place, Purpose, Ticket,
-};
-use crate::transport::{Outbox, Session, Transport};
+use crate::connection::{ChannelId, Connection, Endpoint, Incoming, MAX_NAME, Purpose};
+use crate::transport::{Outbox, Session};
 
-pub(super) struct Shared(Mutex<State>);
-
-pub(crate) struct State {
-    pub transport: Transport,
-    pub connection: Connection,
-    /// Why it has ended, or is ending.
-    pub(super) end: Option<Error>,
-    /// Whether the task is over.
-    pub(super) is_done: bool,
-    /// The number of batches that are written.
-    pub(super) written: u64,
-    /// The task, while it waits for something to send; and while only the end would concern it.
-    pub(super) task: Option<Waker>,
-    pub(super) closer: Option<Waker>,
-    waiting: HashMap<Topic, Vec<Waker>>,
-    /// To be woken once the lock is free.
-    due: Vec<Waker>,
-}
-
-/// What a task waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Topic {
-    Channel(ChannelId),
-    /// For a batch to leave, or a key exchange to end.
-    Output,
-    /// For a message that is about no channel, or asks for a decision.
-    Connection,
-}
-
-impl State {
-    pub(super) fn wake(&mut self, topic: Topic) {
-        if let Some(wakers) = self.waiting.get_mut(&topic) {
-            self.due.append(wakers);
-        }
-    }
-
-    /// Ends it for the application. The first cause counts.
-    pub(super) fn close(&mut self, cause: Error) {
-        if self.end.is_none() {
-            self.transport.disconnect(&cause);
-            self.end = Some(cause);
-        }
-        self.due.extend(
-            self.waiting
-                .drain()
-                .flat_map(|(_, wakers)| wakers)
-                .chain(self.task.take())
-                .chain(self.closer.take()),
-        );
-    }
-
-    /// Waits for one of `topics`, unless the connection has ended.
-    pub(super) fn wait<T>(&mut self, topics: &[Topic], cx: &Context<'_>) -> Poll<Result<T, Error>> {
-        if let Some(cause) = &self.end {
-            return Poll::Ready(Err(cause.clone()));
-        }
-        for topic in topics {
-            self.register(*topic, cx);
-        }
-        Poll::Pending
-    }
-
-    fn register(&mut self, topic: Topic, cx: &Context<'_>) {
-        let wakers = self.waiting.entry(topic).or_default();
-        // Looking at all would cost time by the square of the channels.
-        if !wakers.iter().rev().take(8).any(|it| it.will_wake(cx.waker())) {
-            wakers.push(cx.waker().clone());
-        }
-        // Some are of calls that were cancelled. The others come back.
-        if wakers.len() > 1 << 16 {
-            self.wake(topic);
-        }
-    }
-}
-
-impl Shared {
-    pub(super) fn new(transport: Transport, connection: Connection) -> Arc<Self> {
-        let state = State {
-            transport,
-            connection,
-            end: None,
-            is_done: false,
-            written: 0,
-            task: None,
-            closer: None,
-            waiting: HashMap::new(),
-            due: Vec::new(),
-        };
-        Arc::new(Self(state.into()))
-    }
-
-    /// Runs `action` under the lock, and then wakes those that it gave something to do.
-    pub(super) fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
-        let mut state: MutexGuard<'_, _> = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = action(&mut state);
-        let task = if state.transport.outbox.is_empty() { None } else { state.task.take() };
-        let due = std::mem::take(&mut state.due);
-        drop(state);
-        due.into_iter().chain(task).for_each(Waker::wake);
-        outcome
-    }
-}
+/// How long a connection that is being closed waits for its peer.
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// The application's hold on a connection, which ends with the last one.
 #[derive(Clone)]
@@ -184,10 +84,8 @@ impl Link {
     }
 
     pub(crate) async fn open(&self, purpose: Purpose<'_>) -> Result<Arc<Handle>, Error> {
-        if let Purpose::Connect(to, from) | Purpose::Forwarded(to, from) = purpose
-            && to.host.len().max(from.host.len()) > 255
-        {
-            return Err(Error::Invalid("the name of a host has more than 255 bytes"));
+        if let Purpose::Connect(to, from) | Purpose::Forwarded(to, from) = purpose {
+            check_name(to.name()).and(check_name(&from.host))?;
         }
         let handle = self.handle(self.send(|connection, out| connection.open(purpose, out)).await?);
         handle.until(|channel, _| channel.poll_open()).await??;
@@ -199,7 +97,8 @@ impl Link {
     }
 
     /// Makes a global request, and waits for whether it has succeeded.
-    pub(crate) async fn ask(&self, place: Option<&Place>) -> Result<(Held, bool), Error> {
+    pub(crate) async fn ask(&self, place: Option<&Endpoint>) -> Result<(Held, bool), Error> {
+        place.map_or(Ok(()), |place| check_name(place.name()))?;
         let held = Held {
             ticket: self
                 .send(|connection, out| connection.globals.ask(place.cloned(), out))
@@ -225,6 +124,27 @@ impl Link {
         self.with(|state| state.close(Error::Closed));
     }
 
+    /// Ends it, once nothing that was sent would be lost by that.
+    pub(crate) async fn close(&self) {
+        self.with(|state| state.is_leaving = true);
+        let settled = self.until(Topic::Output, |state| {
+            (!state.transport.outbox.is_holding() && !state.connection.is_settling()).then_some(())
+        });
+        // It ends either way.
+        let _ = tokio::time::timeout(PATIENCE, settled).await;
+        self.disconnect();
+        self.ended().await;
+    }
+
+    /// Waits until a channel is closed, and does not keep it open.
+    #[cfg(unix)]
+    pub(crate) async fn closed(&self, id: ChannelId) -> Result<(), Error> {
+        self.until(Topic::Channel(id), |state| {
+            state.connection.channel(id).is_none_or(|it| it.is_closed()).then_some(())
+        })
+        .await
+    }
+
     /// Waits until the task is over, and gives the cause.
     pub(crate) async fn ended(&self) -> Error {
         let step = |state: &mut State, cx: &Context<'_>| {
@@ -235,91 +155,14 @@ impl Link {
     }
 }
 
+fn check_name(name: &str) -> Result<(), Error> {
+    (name.len() <= MAX_NAME)
+        .then_some(())
+        .ok_or(Error::Invalid("the name of a host or a socket has more than 255 bytes"))
+}
+
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Link")
-    }
-}
-
-/// A channel, which is closed or refused when this is dropped.
-#[derive(Debug)]
-pub(crate) struct Handle {
-    pub link: Link,
-    pub id: ChannelId,
-    pub(super) failure: Option<String>,
-}
-
-impl Handle {
-    pub(crate) fn act<T>(
-        &self,
-        action: impl FnOnce(&mut ChannelState, &mut Outbox) -> T,
-    ) -> Option<T> {
-        self.link.act(|connection, out| Some(action(connection.channel(self.id)?, out)))
-    }
-
-    /// Tries `step`, which may also be waiting for room to `send`.
-    pub(super) fn poll<T>(
-        &self,
-        cx: &Context<'_>,
-        sends: bool,
-        step: impl FnOnce(&mut ChannelState, &mut Outbox) -> Option<T>,
-    ) -> Poll<Result<T, Error>> {
-        self.link.with(|state| {
-            let channel = state.connection.channel(self.id).ok_or(Error::Closed)?;
-            match step(channel, &mut state.transport.outbox) {
-                Some(done) => Poll::Ready(Ok(done)),
-                None if sends
-                    && !state.transport.outbox.has_room_for_data(channel.last_batch()) =>
-                {
-                    state.wait(&[Topic::Channel(self.id), Topic::Output], cx)
-                }
-                None => state.wait(&[Topic::Channel(self.id)], cx),
-            }
-        })
-    }
-
-    pub(crate) async fn until<T>(
-        &self,
-        mut step: impl FnMut(&mut ChannelState, &mut Outbox) -> Option<T>,
-    ) -> Result<T, Error> {
-        poll_fn(|cx| self.poll(cx, false, &mut step)).await
-    }
-
-    pub(crate) fn finish(&self, exit: &Exit) {
-        self.act(|channel, out| channel.finish(exit, out));
-        self.link.with(|state| state.wake(Topic::Channel(self.id)));
-    }
-
-    /// Runs `send` once there is room for a request.
-    pub(crate) async fn send(
-        &self,
-        send: impl Fn(&mut ChannelState, &mut Outbox) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        self.link
-            .send(|connection, out| send(connection.channel(self.id).ok_or(Error::Closed)?, out))
-            .await?
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        self.link.with(|state| {
-            state.connection.release(self.id, self.failure.as_deref(), &mut state.transport.outbox);
-            state.wake(Topic::Channel(self.id));
-            state.waiting.remove(&Topic::Channel(self.id));
-        });
-    }
-}
-
-/// A global request, which is cancelled or refused when this is dropped.
-#[derive(Debug)]
-pub(crate) struct Held {
-    pub link: Link,
-    pub ticket: Ticket,
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        self.link.act(|connection, out| connection.release_ticket(self.ticket, out));
     }
 }

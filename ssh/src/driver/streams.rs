@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf, copy_buf};
 
-use super::link::{Handle, Topic};
+use super::Handle;
+use super::shared::Topic;
 use crate::connection::{Event, Lane};
 
 /// The data that comes on a channel. The peer may send more as this is read. Dropping it discards
@@ -25,7 +26,7 @@ pub struct ChannelReader {
 /// The data that leaves on a channel. `shutdown` ends it, and the other direction goes on.
 #[derive(Debug)]
 pub struct ChannelWriter {
-    handle: Arc<Handle>,
+    pub(crate) handle: Arc<Handle>,
     lane: Lane,
     /// Whether dropping this ends the data.
     ends: bool,
@@ -193,7 +194,10 @@ impl AsyncWrite for ChannelWriter {
     /// One message ends both standard output and standard error, so only the first sends it.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.lane == Lane::Data {
-            self.handle.act(crate::connection::ChannelState::send_eof);
+            let sent = self.handle.poll(cx, true, |channel, out| {
+                (channel.has_ended() || out.has_room()).then(|| channel.send_eof(out))
+            });
+            ready!(sent)?;
         }
         self.poll_flush(cx)
     }

@@ -10,8 +10,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Link;
-use super::link::{Shared, State, Topic};
-use super::wire::{Wire, sign};
+use super::handshake::sign;
+use super::shared::{Shared, State, Topic};
+use super::wire::Wire;
 use crate::connection::Connection;
 use crate::gate::Phase;
 use crate::keys::Signer;
@@ -20,7 +21,6 @@ use crate::{Error, Settings};
 
 /// How long a connection that has ended may take to write out what it has.
 const LINGER: Duration = Duration::from_secs(5);
-const MISSED_PROBES: u8 = 3;
 
 struct Task {
     wire: Wire,
@@ -31,7 +31,7 @@ struct Task {
     /// Whether a batch is being written.
     is_writing: bool,
     /// The checks for life in a row at which nothing had come.
-    silence: Option<u8>,
+    silence: Option<u32>,
     /// The number of the last key exchange that was seen, and when that was.
     keyed: (u64, Instant),
 }
@@ -68,7 +68,9 @@ impl Task {
         &mut self,
         signers: &[Arc<dyn Signer>],
     ) -> Result<std::convert::Infallible, Error> {
-        let period = self.settings.keepalive.unwrap_or(Duration::from_mins(1));
+        let period = self.settings.keepalive.unwrap_or(
+            self.settings.rekey_time.clamp(Duration::from_secs(1), Duration::from_mins(1)),
+        );
         let mut timer = pin!(sleep(period));
         loop {
             let received = poll_fn(|cx| {
@@ -145,7 +147,9 @@ impl Task {
         self.shared.with(|state| {
             state.transport.outbox.trim();
             match missed.filter(|_| self.settings.keepalive.is_some()) {
-                Some(MISSED_PROBES) => return Err(Error::TimedOut),
+                Some(missed) if missed == self.settings.max_missed && missed > 0 => {
+                    return Err(Error::TimedOut);
+                }
                 Some(_) => state.connection.globals.probe(&mut state.transport.outbox),
                 None => {}
             }
@@ -198,7 +202,7 @@ fn dispatch(state: &mut State, wire: &mut Wire) -> Result<Option<Received>, Erro
             other => break other,
         }
     };
-    if progress(state) != before {
+    if progress(state) != before || state.is_leaving {
         state.wake(Topic::Output);
     }
     Ok(signing)

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use mpl_runtime::Build;
 
 use super::{KeyError, PublicKey, public};
+use crate::SignatureAlgorithm;
 use crate::wire::{CertificateRole, SshCertificate, SshSignature, SshString, SshStringBuilder};
 
 /// A certificate whose signature is that of its [`authority`](Self::authority). Anyone can make
@@ -18,6 +19,7 @@ pub struct Certificate {
     bytes: Box<[u8]>,
     key: PublicKey,
     authority: PublicKey,
+    algorithm: SignatureAlgorithm,
     role: CertificateRole,
     serial: u64,
     key_id: String,
@@ -51,12 +53,10 @@ impl Certificate {
         let algorithm =
             SshSignature::parse(view.signature()).map_err(|_| DAMAGED)?.algorithm().parse();
         let signed = bytes.get(..view.signed_end()).ok_or(DAMAGED)?;
-        if !algorithm.is_ok_and(|algorithm| authority.verifies(algorithm, signed, view.signature()))
-        {
-            return Err(KeyError::Malformed(
-                "the certificate's signature is wrong, or is by SHA-1",
-            ));
-        }
+        let algorithm = algorithm
+            .ok()
+            .filter(|algorithm| authority.verifies(*algorithm, signed, view.signature()))
+            .ok_or(KeyError::Malformed("the certificate's signature is wrong, or is by SHA-1"))?;
         let mut limits = BTreeMap::new();
         for option in view.critical_options() {
             let value = if option.data().is_empty() {
@@ -72,6 +72,7 @@ impl Certificate {
             bytes: bytes.into(),
             key,
             authority,
+            algorithm,
             role: view.role(),
             serial: view.serial(),
             key_id: crate::printable(view.key_id()),
@@ -99,6 +100,11 @@ impl Certificate {
     /// The key that signed it.
     pub fn authority(&self) -> &PublicKey {
         &self.authority
+    }
+
+    /// How the authority has signed it.
+    pub fn algorithm(&self) -> SignatureAlgorithm {
+        self.algorithm
     }
 
     /// The authority's number for it.

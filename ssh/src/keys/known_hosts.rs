@@ -10,7 +10,7 @@ use wildmatch::WildMatch;
 
 use super::{Credential, KeyAlgorithm, KeyError, PublicKey, public};
 use crate::wire::{CertificateRole, SshKey};
-use crate::{SignatureAlgorithm, crypto, is_plain_name};
+use crate::{crypto, is_plain_name};
 
 /// The lines of `known_hosts` files. One that cannot be read is passed over, as in OpenSSH.
 #[derive(Clone, Debug, Default)]
@@ -117,14 +117,30 @@ impl KnownHosts {
     }
 
     /// Adds a line that trusts `key` for a host to the file at `path`, which is made if it is missing.
-    pub fn append(path: &Path, host: &str, port: u16, key: &PublicKey) -> io::Result<()> {
+    /// A name that is `hashed` cannot be read from the file.
+    pub fn append(
+        path: &Path,
+        host: &str,
+        port: u16,
+        key: &PublicKey,
+        hashed: bool,
+    ) -> io::Result<()> {
         if !is_plain_name(host) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "not the name of a host"));
         }
         let mut file = fs::File::options().append(true).create(true).open(path)?;
         let start =
             if fs::read(path)?.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
-        file.write_all(format!("{start}{} {key}\n", name(host, port)).as_bytes())
+        let mut name = name(host, port);
+        if hashed {
+            let salt = crypto::random::<20>()?;
+            name = format!(
+                "|1|{}|{}",
+                BASE64.encode(&salt),
+                BASE64.encode(crypto::hidden_name(&salt, &name).as_ref())
+            );
+        }
+        file.write_all(format!("{start}{name} {key}\n").as_bytes())
     }
 
     /// The file and the number of each line that is about a host, as `ssh-keygen -F` finds them.
@@ -177,13 +193,8 @@ impl KnownHosts {
         }
     }
 
-    /// The ways to present a key by `signatures`, with those first that could be trusted for a host.
-    pub fn algorithms(
-        &self,
-        host: &str,
-        port: u16,
-        signatures: &[SignatureAlgorithm],
-    ) -> Vec<KeyAlgorithm> {
+    /// The `allowed` ways to present a key, with those first that could be trusted for a host.
+    pub fn algorithms(&self, host: &str, port: u16, allowed: &[KeyAlgorithm]) -> Vec<KeyAlgorithm> {
         let known = [port, 22].map(|port| self.about(&name(host, port)).collect::<Vec<_>>());
         let rank = |algorithm: &KeyAlgorithm| {
             let fits = |entry: &&Entry| match entry.marker {
@@ -200,12 +211,7 @@ impl KnownHosts {
                 .position(|entries| entries.iter().any(fits))
                 .map_or((2, algorithm.certified), |rank| (rank, false))
         };
-        let mut all: Vec<_> = [true, false]
-            .iter()
-            .flat_map(|&certified| {
-                signatures.iter().map(move |&signature| KeyAlgorithm { signature, certified })
-            })
-            .collect();
+        let mut all = allowed.to_vec();
         all.sort_by_cached_key(rank);
         all
     }

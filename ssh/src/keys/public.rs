@@ -64,6 +64,13 @@ impl PublicKey {
         self.kind
     }
 
+    /// The size of its modulus, if it is an RSA key.
+    pub fn rsa_bits(&self) -> Option<usize> {
+        let SshKeyBody::Rsa(key) = SshKey::parse(&self.bytes).ok()?.body() else { return None };
+        let digits = key.n().as_unsigned()?;
+        digits.len().checked_mul(8)?.checked_sub(digits.first()?.leading_zeros() as usize)
+    }
+
     /// Its hash.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint(crypto::sha256(&self.bytes))
@@ -180,6 +187,16 @@ pub struct KeyAlgorithm {
     pub signature: SignatureAlgorithm,
     /// Whether it comes in a certificate.
     pub certified: bool,
+}
+
+impl KeyAlgorithm {
+    /// All of them, best first, and those with a certificate before the others.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let with = |certified| {
+            SignatureAlgorithm::ALL.iter().map(move |&signature| Self { signature, certified })
+        };
+        with(true).chain(with(false))
+    }
 }
 
 impl fmt::Display for KeyAlgorithm {

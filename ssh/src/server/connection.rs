@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Login, SessionOffer};
 use crate::connection::{Incoming, Purpose};
 use crate::driver::{Held, Link};
-use crate::{Channel, Error, Offer, Place, transport};
+use crate::{Channel, Endpoint, Error, Offer, Place, transport};
 
 /// A client that has logged in. Dropping this ends its connection.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub enum Request {
         /// The channel for the connection.
         offer: Offer,
         /// Where to.
-        place: Place,
+        place: Endpoint,
         /// For whom, as the client says.
         origin: Place,
     },
@@ -73,10 +73,10 @@ impl Connection {
         self.link.session()
     }
 
-    /// Ends the connection, and waits up to 5 seconds for what is sent to leave.
+    /// Ends the connection. It first waits up to a minute for the client to take what it was sent on
+    /// channels that are closed.
     pub async fn close(self) {
-        self.link.disconnect();
-        self.link.ended().await;
+        self.link.close().await;
     }
 }
 
@@ -90,21 +90,21 @@ impl Drop for Connection {
 #[derive(Debug)]
 pub struct ListenOffer {
     held: Held,
-    place: Place,
+    place: Endpoint,
 }
 
 impl ListenOffer {
     /// Where. An empty host means every address, and port 0 any port.
-    pub fn place(&self) -> &Place {
+    pub fn place(&self) -> &Endpoint {
         &self.place
     }
 
-    /// Tells the client that you listen on `port`.
+    /// Tells the client that you listen, on `port` unless it is a Unix socket.
     pub fn accept(self, port: u16) -> Listening {
         self.held
             .link
             .act(|connection, out| connection.globals.decide(self.held.ticket, Some(port), out));
-        Listening { held: self.held, place: Place { port, ..self.place } }
+        Listening { held: self.held, place: self.place.with_port(port) }
     }
 }
 
@@ -112,16 +112,18 @@ impl ListenOffer {
 #[derive(Debug)]
 pub struct Listening {
     held: Held,
-    place: Place,
+    place: Endpoint,
 }
 
 impl Listening {
     /// Opens a channel for a connection that has come from `origin`.
-    pub async fn open(&self, origin: impl Into<Place>) -> Result<Channel, Error> {
-        self.held.link.open(Purpose::Forwarded(&self.place, &origin.into())).await.map(Channel::new)
+    pub fn open(&self, origin: Place) -> impl Future<Output = Result<Channel, Error>> + use<> {
+        let (link, place) = (self.held.link.clone(), self.place.clone());
+        async move { link.open(Purpose::Forwarded(&place, &origin)).await.map(Channel::new) }
     }
 
-    /// Waits until the client cancels it, or has gone.
+    /// Waits until the client cancels it, or has gone. Then close your socket and drop this: a new
+    /// request for the same place waits for that.
     pub async fn cancelled(&self) {
         let _ = self
             .held

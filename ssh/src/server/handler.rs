@@ -8,10 +8,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 use super::{Connection, ListenOffer, Login, Request, Session};
-use crate::{Error, Exit, Place, Program};
+use crate::{Endpoint, Error, Exit, Place, Program};
 
 /// Serves the requests of users, each in a task of its own. Forwarding is refused unless you
-/// implement it.
+/// implement it, and that of Unix sockets always: for those use [`Connection::next`].
 ///
 /// An async function of a [`Session`] is a handler of commands and shells.
 pub trait Handler: Send + Sync + 'static {
@@ -75,8 +75,7 @@ impl Connection {
                         control.finish(&exit.unwrap_or(Exit::Code(255)));
                     });
                 }
-                Ok(Request::Session(_)) => {}
-                Ok(Request::Connect { offer, place, .. }) => {
+                Ok(Request::Connect { offer, place: Endpoint::Tcp(place), .. }) => {
                     forwards.spawn(async move {
                         let stream = handler
                             .connect(&login, &place)
@@ -85,12 +84,13 @@ impl Connection {
                         offer.relay(stream).await
                     });
                 }
-                Ok(Request::Listen(offer)) => {
+                Ok(Request::Listen(offer)) if let Endpoint::Tcp(place) = offer.place().clone() => {
                     forwards.spawn(async move {
-                        let listener = handler.listen(&login, offer.place()).await?;
+                        let listener = handler.listen(&login, &place).await?;
                         offer.relay(listener).await
                     });
                 }
+                Ok(_) => {}
                 Err(cause) => {
                     // What the client sent last may still be on its way to a forwarded socket.
                     let _ = tokio::time::timeout(std::time::Duration::from_secs(5), async {
@@ -107,25 +107,25 @@ impl Connection {
 impl ListenOffer {
     /// Accepts it, and forwards each connection of `listener` until the client cancels that.
     pub async fn relay(self, listener: TcpListener) -> io::Result<()> {
-        let (listening, mut tunnels) =
-            (Arc::new(self.accept(listener.local_addr()?.port())), JoinSet::new());
+        let (listening, mut tunnels) = (self.accept(listener.local_addr()?.port()), JoinSet::new());
         loop {
             tokio::select! {
                 accepted = listener.accept(), if tunnels.len() < 1024 => {
-                    let (listening, Ok((stream, origin))) = (listening.clone(), accepted) else {
+                    let Ok((stream, origin)) = accepted else {
                         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
                         continue;
                     };
+                    let channel = listening.open(origin.into());
                     tunnels.spawn(async move {
                         stream.set_nodelay(true)?;
-                        listening.open(origin).await?.relay(stream).await
+                        channel.await?.relay(stream).await
                     });
                 }
                 Some(_) = tunnels.join_next() => {}
                 () = listening.cancelled() => break,
             }
         }
-        drop(listener);
+        drop((listener, listening));
         while tunnels.join_next().await.is_some() {}
         Ok(())
     }

@@ -108,31 +108,33 @@ impl<P: Policy> Server<P> {
             self.keys.iter().map(|key| key.credential().clone()).collect(),
         )?;
         let mut handshake = Handshake::new(stream, transport, self.keys.clone());
-        let login = timeout(self.settings.login_time, self.log_in(&mut handshake, address))
-            .await
-            .unwrap_or(Err(Error::TimedOut));
+        let mut settings = self.settings.clone();
+        let login =
+            timeout(self.settings.login_time, self.log_in(&mut handshake, address, &mut settings))
+                .await
+                .unwrap_or(Err(Error::TimedOut));
         let channels = login
             .as_ref()
-            .map(|login| layer::Connection::server(self.settings.clone(), login))
+            .map(|login| layer::Connection::server(settings.clone(), login))
             .map_err(Clone::clone);
-        Ok(Connection::new(handshake.finish(channels, self.settings.clone()).await?, login?))
+        Ok(Connection::new(handshake.finish(channels, settings).await?, login?))
     }
 
     async fn log_in(
         &self,
         handshake: &mut Handshake,
         address: Option<SocketAddr>,
+        settings: &mut Arc<Settings>,
     ) -> Result<Login, Error> {
         let (session, policy) = (handshake.secure().await?, &self.policy);
-        let mut auth = Authenticator::new(
-            session.id,
-            address,
-            policy.methods(),
-            self.settings.max_tries,
-            policy.banner(),
-        );
+        let mut auth = Authenticator::new(session.id, address, policy.methods(), settings.clone());
         loop {
             let mut payload = handshake.next(auth.phase()).await?;
+            if auth.introduces(&payload) {
+                let banner = policy.welcome(auth.attempt(), Arc::make_mut(settings)).await;
+                handshake.transport.set_settings(settings.clone());
+                auth.welcome(banner.as_deref(), settings.clone(), &mut handshake.transport.outbox);
+            }
             let Some(question) =
                 auth.handle(&mut payload, SystemTime::now(), &mut handshake.transport.outbox)?
             else {

@@ -3,7 +3,7 @@
 use std::future::ready;
 
 use super::{Attempt, Identity, Methods, Offered, Verdict};
-use crate::Secret;
+use crate::{Secret, Settings};
 
 /// Decides who logs in. What you do not implement is refused. All connections share one, and it
 /// needs no state of theirs: what the steps have established comes back in the [`Login`](super::Login).
@@ -15,9 +15,14 @@ pub trait Policy: Send + Sync + 'static {
         Methods::PUBLIC_KEY
     }
 
-    /// Text to show before the login.
-    fn banner(&self) -> Option<String> {
-        None
+    /// Is called once the client has named its user. It gives any text to show before the login, and
+    /// may change the settings of this connection, but for its `login_time` and `host_keys`.
+    fn welcome(
+        &self,
+        _attempt: &Attempt,
+        _settings: &mut Settings,
+    ) -> impl Future<Output = Option<String>> + Send {
+        ready(None)
     }
 
     /// Whether a client should sign with a key that it names. It grants nothing. A yes for all hides

@@ -28,15 +28,25 @@ impl SessionOffer {
         &self.program
     }
 
+    /// What the client has asked for.
+    pub fn requested(&self) -> &Program {
+        &self.requested
+    }
+
+    /// Its terminal and its variables.
+    pub fn setup(&self) -> Setup {
+        self.handle.act(|channel, _| channel.setup()).unwrap_or_default()
+    }
+
     /// Tells the client that it runs.
     pub fn accept(self) -> Session {
-        let Self { handle, login, program, requested } = self;
+        let (setup, Self { handle, login, program, requested }) = (self.setup(), self);
         handle.link.act(|connection, out| connection.accept(handle.id, out));
         Session {
             login,
             program,
             requested,
-            setup: handle.act(|channel, _| channel.setup()).unwrap_or_default(),
+            setup,
             stdin: ChannelReader::new(handle.clone(), Lane::Data),
             stdout: ChannelWriter::new(handle.clone(), Lane::Data, false),
             stderr: ChannelWriter::new(handle.clone(), Lane::Errors, false),

@@ -58,6 +58,8 @@ pub struct Session {
     pub peer: String,
     /// What the server has proven that it has. Whether to trust it is for the client to check.
     pub host_key: Credential,
+    /// On a client, that key's signature of the `id`.
+    pub host_signature: Vec<u8>,
     /// The latest algorithms.
     pub algorithms: Algorithms,
     /// Whether the peer does strict key exchange.
@@ -108,7 +110,7 @@ impl Transport {
         let algorithms = keys
             .iter()
             .flat_map(Credential::algorithms)
-            .filter(|it| settings.host_signatures.contains(&it.signature))
+            .filter(|it| settings.host_keys.contains(it))
             .collect();
         Self::new(Role::Server, settings, keys, algorithms)
     }
@@ -138,6 +140,11 @@ impl Transport {
     /// What is established, from the time that this side has its first keys.
     pub fn session(&self) -> Option<&Session> {
         self.session.as_ref()
+    }
+
+    /// Changes the limits, and the algorithms of later exchanges.
+    pub fn set_settings(&mut self, settings: Arc<Settings>) {
+        self.settings = settings;
     }
 
     /// Starts a key exchange, unless one is under way.
@@ -313,6 +320,9 @@ impl Transport {
                     return Err(Error::Protocol("the host key has changed during the connection"));
                 }
                 self.switch(&outcome, wishes)?;
+                if let Some(first @ Session { exchanges: 0, .. }) = &mut self.session {
+                    first.host_signature = signature.into();
+                }
             }
             (Exchange::Switching(protection), SshBody::NewKeys)
                 if let Some(session) = &mut self.session =>
@@ -348,6 +358,7 @@ impl Transport {
             id: outcome.hash.clone(),
             peer: printable(self.peer_id.as_deref().unwrap_or_default()),
             host_key: outcome.host_key.clone(),
+            host_signature: Vec::new(),
             algorithms: outcome.algorithms,
             strict: wishes.strict,
             exchanges: 0,
@@ -359,8 +370,10 @@ impl Transport {
         let [sending, receiving] = self.client_first(protections);
         self.outbox.switch(sending, strict);
         if is_first && wishes.extensions {
-            let value =
-                &SignatureAlgorithm::ALL.iter().map(|it| it.name()).collect::<Vec<_>>().join(",");
+            let allowed = SignatureAlgorithm::ALL
+                .iter()
+                .filter(|it| self.settings.user_keys.iter().any(|key| key.signature == **it));
+            let value = &allowed.map(|it| it.name()).collect::<Vec<_>>().join(",");
             self.seal(&SshBodyBuilder::ExtInfo {
                 extensions: &[ExtensionBuilder { name: SIGNATURES, value, ..Default::default() }],
             });

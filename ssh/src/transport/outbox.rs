@@ -175,6 +175,11 @@ impl Outbox {
         self.batches
     }
 
+    /// Whether a key exchange holds messages back.
+    pub fn is_holding(&self) -> bool {
+        self.held.as_ref().is_some_and(|(held, _)| !held.is_empty())
+    }
+
     /// Whether the application may send a request: no key exchange is under way, and few wait.
     pub fn has_room(&self) -> bool {
         self.fault.is_none() && self.held.is_none() && self.control < BATCH / 2

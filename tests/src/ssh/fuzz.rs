@@ -50,7 +50,10 @@ pub fn client(script: &[u8]) {
         let Ok(client) = stranger().password("secret").connect_over(near).await else { return };
         assert!(stage > 0, "a script has no host key");
         let _ = tokio::join!(
-            client.command("true").forward_agent().output(),
+            client
+                .command("true")
+                .forward_agent(melange_ssh::agent::Agent::new("/dev/null"))
+                .output(),
             client.connect(("far", 1)),
             async {
                 client.listen(("near", 0)).await?.next().await.map(|(offer, _)| offer.accept())

@@ -9,7 +9,7 @@ use melange_ssh::{Error, Exit, Settings, Size, Terminal};
 use melange_tests::ssh::noise;
 use melange_tests::{Peer, connect, eventually, output, program};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::TcpStream;
 
 use crate::{KINDS, Lab, rounds, runtime};
 
@@ -81,7 +81,7 @@ async fn use_channels(client: Client, port: u16) {
     client.connect(("127.0.0.1", port)).await.unwrap().read_exact(&mut greeting).await.unwrap();
     assert_eq!(&greeting, b"SSH-2.0-");
     let listener = client.listen(("127.0.0.1", 0)).await.unwrap();
-    TcpStream::connect(("127.0.0.1", listener.place().port))
+    TcpStream::connect(("127.0.0.1", listener.place().port()))
         .await
         .unwrap()
         .write_all(b"back")
@@ -155,8 +155,7 @@ fn dropbear() {
             for (settings, key) in rounds(&["mlkem", "gcm", "etm", "sha2-512"]) {
                 // It takes only four host keys.
                 let _server = serve(key);
-                let settings =
-                    Settings { host_signatures: Settings::default().host_signatures, ..settings };
+                let settings = Settings { host_keys: Settings::default().host_keys, ..settings };
                 transfer_with_rekeys(client(lab, 22).key(lab.key(key)), settings).await;
             }
             let _server = serve("ed25519");
@@ -237,16 +236,11 @@ fn an_agents_keys_log_in_and_are_forwarded() {
             assert_eq!(keys.len(), 3);
             for key in keys {
                 let client = client(lab, 22).key(key).connect().await.unwrap();
-                let (listed, _) = tokio::join!(
-                    client.raw_command("ssh-add -l").forward_agent().output(),
-                    async {
-                        client
-                            .agent_request()
-                            .await?
-                            .relay(UnixStream::connect(lab.path("agent")).await)
-                            .await
-                    }
-                );
+                let listed = client
+                    .raw_command("ssh-add -l")
+                    .forward_agent(Agent::new(lab.path("agent")))
+                    .output()
+                    .await;
                 assert!(
                     String::from_utf8(listed.unwrap().stdout)
                         .unwrap()

@@ -210,7 +210,7 @@ fn known_hosts_finds_the_lines_that_ssh_keygen_does() {
             }
         }
         fs::write(lab.path("open"), "no line end").unwrap();
-        KnownHosts::append(&lab.path("open"), "New.example", 2222, lab.key("rsa").public())
+        KnownHosts::append(&lab.path("open"), "New.example", 2222, lab.key("rsa").public(), false)
             .unwrap();
         assert!(lab.sh("ssh-keygen -F '[new.example]:2222' -f open").contains("line 2"));
     });

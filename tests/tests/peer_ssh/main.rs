@@ -1,12 +1,17 @@
-//! The SSH library against OpenSSH 9.2 and 10.5, Dropbear, `plink` and Paramiko.
+//! The SSH library and its programs against OpenSSH 9.2 and 10.5, Dropbear, `plink` and Paramiko.
 
 #![cfg(test)]
 #![cfg(feature = "peers")]
 #![allow(clippy::arithmetic_side_effects, reason = "an overflow fails the test")]
 
 mod client;
+mod client_program;
+mod daemon;
+mod daily;
 mod keys;
+mod programs;
 mod server;
+mod sftp;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -82,8 +87,11 @@ impl Lab {
 fn rounds(lacks: &[&str]) -> Vec<(Settings, &'static str)> {
     let has = |name: &str| !lacks.iter().any(|part| name.contains(part));
     let kex: Vec<_> = Kex::ALL.iter().filter(|it| has(it.name())).collect();
-    let signatures: Vec<_> =
-        Settings::default().host_signatures.into_iter().filter(|it| has(it.name())).collect();
+    let signatures: Vec<_> = Settings::default()
+        .host_keys
+        .into_iter()
+        .filter(|it| !it.certified && has(it.signature.name()))
+        .collect();
     let macs =
         |cipher: &Cipher| if cipher.name().ends_with("ctr") { Mac::ALL } else { &[Mac::Sha256] };
     let suites: Vec<_> = Cipher::ALL
@@ -97,7 +105,7 @@ fn rounds(lacks: &[&str]) -> Vec<(Settings, &'static str)> {
             kex: vec![*kex[number % kex.len()]],
             ciphers: vec![cipher],
             macs: vec![mac],
-            host_signatures: vec![signatures[number % signatures.len()]],
+            host_keys: vec![signatures[number % signatures.len()]],
             window: 40_000,
             rekey_bytes: 20_000,
             ..Settings::default()

@@ -53,7 +53,7 @@ async fn a_half_closed_tunnel_gets_its_whole_reply_while_another_never_connects(
 async fn the_server_listens_until_the_listener_is_dropped_and_tunnels_outlive_that() {
     let client = connected(Settings::default(), 65536).await;
     let listener = client.listen(("localhost", 0)).await.unwrap();
-    let address = ("127.0.0.1", listener.place().port);
+    let address = ("127.0.0.1", listener.place().port());
     assert!(matches!(client.listen(address).await, Err(Error::Refused(_))));
     let stream = TcpStream::connect(address).await.unwrap();
     let (offer, origin) = listener.next().await.unwrap();

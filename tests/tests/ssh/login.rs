@@ -8,7 +8,7 @@ use melange_ssh::keys::{HostKeyError, KnownHosts, PrivateKey, PublicKey, Signer}
 use melange_ssh::server::{
     Attempt, Challenge, Identity, Login, Methods, Permissions, Policy, Prompt, Server, Verdict,
 };
-use melange_ssh::{BoxFuture, Error, Secret, Terminal};
+use melange_ssh::{BoxFuture, Error, Secret, Settings, Terminal};
 use melange_tests::ssh::{HOST, Mock, Programs, USER, server, stranger};
 use tokio::io::duplex;
 
@@ -28,7 +28,7 @@ async fn meet(
 struct Steps;
 
 impl Policy for Steps {
-    fn banner(&self) -> Option<String> {
+    async fn welcome(&self, _: &Attempt, _: &mut Settings) -> Option<String> {
         Some("Hello\r\n\x1b]0;x".into())
     }
 
@@ -71,8 +71,8 @@ impl Policy for Steps {
 struct Obliging(Arc<Mutex<Vec<String>>>);
 
 impl Dialog for Obliging {
-    fn trust<'a>(&'a self, host: &'a str, _: &'a PublicKey) -> BoxFuture<'a, bool> {
-        self.0.lock().unwrap().push(host.into());
+    fn trust<'a>(&'a self, host: &'a str, port: u16, _: &'a PublicKey) -> BoxFuture<'a, bool> {
+        self.0.lock().unwrap().push(format!("[{host}]:{port}"));
         Box::pin(async { true })
     }
 
@@ -296,4 +296,41 @@ fn secrets_are_not_shown() {
             && !shown.contains("115, 101, 115, 97"),
         "{shown}"
     );
+}
+
+/// A hidden code, and then a password.
+struct CodeFirst;
+
+impl Policy for CodeFirst {
+    fn methods(&self) -> Methods {
+        Methods::INTERACTIVE
+    }
+
+    async fn interactive(&self, _: &Attempt, answers: &[Vec<Secret>]) -> Verdict {
+        match answers.concat().as_slice() {
+            [] => Verdict::Ask(Challenge {
+                prompts: vec![Prompt { text: "corp\\tom नमस्ते".into(), echo: false }],
+                ..Challenge::default()
+            }),
+            [code] if *code == "CORP\\TOM नमस्ते".into() => {
+                Verdict::Partial(Permissions::ALL, Methods::PASSWORD)
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+
+    async fn password(&self, _: &Attempt, password: &Secret) -> Verdict {
+        if *password == "sesame".into() {
+            Verdict::Accept(Permissions::ALL)
+        } else {
+            Verdict::Refuse
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_reaches_the_dialog_as_it_is_and_never_gets_the_password() {
+    let client = stranger().password("sesame").dialog(Obliging::default());
+    let (_, login) = meet(client, &Server::new(HOST.clone(), CodeFirst)).await.unwrap();
+    assert_eq!(login.methods, Methods::INTERACTIVE | Methods::PASSWORD);
 }

@@ -1,0 +1,5 @@
+//! The `melange-ssh` command.
+
+fn main() {
+    melange_ssh::programs::client();
+}

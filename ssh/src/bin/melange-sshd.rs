@@ -1,0 +1,5 @@
+//! The `melange-sshd` command.
+
+fn main() {
+    melange_ssh::programs::daemon();
+}

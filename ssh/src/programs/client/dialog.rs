@@ -1,0 +1,194 @@
+//! What is decided, or asked of the user, during a login.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::Result;
+use tokio::sync::Notify;
+
+use super::log::log;
+use super::options::Checking;
+use super::target::Target;
+use super::terminal;
+use crate::agent::Agent;
+use crate::auth::Challenge;
+use crate::client::Dialog;
+use crate::keys::{Certificate, KnownHosts, PublicKey};
+use crate::programs::config::key_list;
+use crate::transport::Session;
+use crate::{BoxFuture, Error, Secret};
+
+pub(super) struct Questions {
+    target: Target,
+    /// `USER@HOST`.
+    account: String,
+    /// Where to remember a new host, and whether this one needs no key.
+    known_hosts: Option<String>,
+    is_exempt: bool,
+    revoked: Vec<PublicKey>,
+    agent: Option<Agent>,
+    secured: Arc<Notify>,
+    passwords: AtomicU32,
+}
+
+impl Questions {
+    pub(super) fn new(
+        target: &Target,
+        known_hosts: Option<String>,
+        is_exempt: bool,
+        agent: Option<Agent>,
+    ) -> Result<Self> {
+        Ok(Self {
+            target: target.clone(),
+            account: format!("{}@{}", target.user(), target.host()?),
+            known_hosts,
+            is_exempt,
+            revoked: target
+                .options
+                .revoked_host_keys
+                .as_ref()
+                .map(|path| key_list(&target.path(path)?))
+                .transpose()?
+                .unwrap_or_default(),
+            agent,
+            secured: Arc::default(),
+            passwords: AtomicU32::new(0),
+        })
+    }
+
+    /// Ends with the first key exchange.
+    pub(super) fn secured(&self) -> impl Future<Output = ()> + use<> {
+        self.secured.clone().notified_owned()
+    }
+
+    async fn confirm(&self, name: &str, key: &PublicKey) -> Option<bool> {
+        let fingerprint = key.fingerprint().to_string();
+        let mut question = format!(
+            "The authenticity of host '{name}' can't be established.\nIts {} key fingerprint is {fingerprint}\nAre you sure you want to continue connecting (yes/no/[fingerprint])? ",
+            key.kind()
+        );
+        // A helper program may give the same answer for ever.
+        for _ in 0..10 {
+            match terminal::ask(question, true).await?.expose().trim_ascii() {
+                answer
+                    if answer.eq_ignore_ascii_case(b"yes") || answer == fingerprint.as_bytes() =>
+                {
+                    return Some(true);
+                }
+                answer if answer.eq_ignore_ascii_case(b"no") || answer.is_empty() => break,
+                _ => question = "Please type 'yes', 'no' or the fingerprint: ".into(),
+            }
+        }
+        Some(false)
+    }
+
+    fn remember(&self, path: &Path, host: &str, port: u16, key: &PublicKey) -> std::io::Result<()> {
+        if let Some(folder) =
+            path.parent().filter(|folder| *folder == Path::new(&self.target.home).join(".ssh"))
+        {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        }
+        KnownHosts::append(path, host, port, key, self.target.options.hash_known_hosts)
+    }
+}
+
+impl Dialog for Questions {
+    fn secured(&self, session: &Session) -> Result<(), Error> {
+        let (options, certificate, chosen) =
+            (&self.target.options, session.host_key.certificate(), session.algorithms);
+        log!(Debug, "Remote software: {}", session.peer);
+        log!(
+            Debug,
+            "kex: algorithm: {}; host key algorithm: {}; cipher: {}",
+            chosen.kex,
+            chosen.host_key,
+            chosen.ciphers[0].0
+        );
+        log!(Debug, "Server host key: {:?}", session.host_key.key());
+        self.secured.notify_one();
+        self.agent.iter().for_each(|agent| agent.bind(session));
+        let mut keys = [Some(session.host_key.key()), certificate.map(Certificate::authority)]
+            .into_iter()
+            .flatten();
+        if keys.clone().any(|key| self.revoked.contains(key)) {
+            Err(Error::Invalid("the host's key is in RevokedHostKeys"))
+        } else if keys
+            .any(|key| key.rsa_bits().is_some_and(|bits| bits < options.required_rsa_size as usize))
+        {
+            Err(Error::Invalid("the host's key is shorter than RequiredRSASize"))
+        } else if certificate
+            .is_some_and(|it| !options.ca_signature_algorithms.0.contains(&it.algorithm()))
+        {
+            Err(Error::Invalid(
+                "the host's certificate is not signed by one of the CASignatureAlgorithms",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn trust<'a>(&'a self, host: &'a str, port: u16, key: &'a PublicKey) -> BoxFuture<'a, bool> {
+        Box::pin(async move {
+            let name = if port == 22 { host.into() } else { format!("[{host}]:{port}") };
+            let is_trusted = match self.target.options.strict_host_key_checking {
+                _ if self.is_exempt => return true,
+                Checking::Refuse => false,
+                Checking::Ask => {
+                    !self.target.options.batch_mode && self.confirm(&name, key).await == Some(true)
+                }
+                Checking::AcceptNew | Checking::Off => true,
+            };
+            if let Some(path) = self.known_hosts.as_ref().filter(|_| is_trusted) {
+                match self.remember(Path::new(path), host, port, key) {
+                    Ok(()) => log!(
+                        Info,
+                        "Warning: Permanently added '{name}' ({}) to the list of known hosts.",
+                        key.kind()
+                    ),
+                    Err(error) => log!(Info, "The host cannot be added to {path}: {error}"),
+                }
+            }
+            is_trusted
+        })
+    }
+
+    fn password(&self) -> BoxFuture<'_, Option<Secret>> {
+        Box::pin(async {
+            match self.passwords.fetch_add(1, Ordering::Relaxed) {
+                asked if asked >= self.target.options.number_of_password_prompts => return None,
+                0 => {}
+                _ => log!(Error, "Permission denied, please try again."),
+            }
+            terminal::ask(format!("{}'s password: ", self.account), false).await
+        })
+    }
+
+    fn answer<'a>(&'a self, challenge: &'a Challenge) -> BoxFuture<'a, Option<Vec<Secret>>> {
+        Box::pin(async {
+            self.banner(&challenge.instruction);
+            let mut answers = Vec::new();
+            for prompt in &challenge.prompts {
+                // The name keeps a server from posing as this program.
+                answers.push(
+                    terminal::ask(
+                        format!(
+                            "({}) {}",
+                            self.account,
+                            prompt.text.replace('\n', &format!("\n({}) ", self.account))
+                        ),
+                        prompt.echo,
+                    )
+                    .await?,
+                );
+            }
+            Some(answers)
+        })
+    }
+
+    fn banner(&self, text: &str) {
+        text.lines().for_each(|line| log!(Info, "{}", line.replace('\t', "        ")));
+    }
+}

@@ -1,0 +1,223 @@
+//! Joining a remote program, or a connection, to this process.
+
+use std::env;
+use std::future::pending;
+use std::io::{self, IsTerminal};
+use std::os::unix::ffi::OsStringExt;
+
+use anyhow::{Context, Result, bail};
+use rustix::stdio::{stderr, stdin, stdout};
+use rustix::termios::Termios;
+use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::escape::{Order, Scanner};
+use super::log::log;
+use super::options::{AgentForwarding, Escape, SessionType, Tty};
+use super::target::Target;
+use super::{FAILURE, stdio, terminal};
+use crate::client::{Child, Client, Command, Control};
+use crate::programs::config::{Value, Variable, matches_list};
+use crate::programs::modes;
+use crate::{Channel, ChannelWriter, Error, Exit, Terminal};
+
+/// What may be typed ahead of a server that takes nothing, with escapes still seen.
+const TYPED_AHEAD: usize = 4096;
+
+/// For `-W`.
+pub(super) async fn relay(Channel { reader, writer }: Channel) -> Result<u8> {
+    let handle = writer.handle.clone();
+    let input = stdio::send(writer);
+    let output = async {
+        stdio::receive(reader, stdout()).await?.and_then(|()| stdio::close_output())?;
+        Ok(handle.until(|channel, _| channel.poll_exit()).await.map(|_| 0)?)
+    };
+    tokio::select! {
+        status = output => status,
+        Ok(Err(error)) = input => Err(error).context("standard input"),
+    }
+}
+
+/// Runs the target's program, and returns its status.
+pub(super) async fn run(client: &Client, target: &Target) -> Result<u8> {
+    let (child, has_terminal) = start(client, target).await?;
+    let Child { stdin: input, stdout: output, stderr: errors, control } = child;
+    let is_raw = has_terminal && stdin().is_terminal();
+    if is_raw {
+        terminal::alter(stdin(), Termios::make_raw)?;
+    }
+    let sending = async {
+        match target.options.escape_char.filter(|_| has_terminal) {
+            Some(escape) => type_in(client, input, escape, &control).await,
+            None => stdio::send(input).await?.context("standard input"),
+        }
+    };
+    let can_stop = output.tells && !has_terminal;
+    let (output, errors) = (stdio::receive(output, stdout()), stdio::receive(errors, stderr()));
+    let receiving = async {
+        match output.await? {
+            // The server breaks the program's pipe in turn. One that cannot would send for ever.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe && can_stop => {}
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(Exit::Missing),
+            written => written.and_then(|()| stdio::close_output()).context("standard output")?,
+        }
+        // No one could be told.
+        let _ = errors.await?;
+        control
+            .wait()
+            .await
+            .with_context(|| format!("the connection to {} has ended", target.alias))
+    };
+    let exit = tokio::select! {
+        exit = receiving => exit?,
+        Err(error) = sending => return Err(error),
+        Err(error) = follow_size(&control), if is_raw => return Err(error),
+    };
+    terminal::restore();
+    if has_terminal {
+        log!(Info, "Connection to {} closed.", target.host()?);
+    }
+    Ok(match exit {
+        Exit::Code(code) => code.try_into().unwrap_or(FAILURE),
+        Exit::Signal { name, .. } => {
+            log!(Verbose, "The program has ended by the signal {name}.");
+            FAILURE
+        }
+        Exit::Missing => FAILURE,
+    })
+}
+
+/// It also tells whether the program has a terminal.
+async fn start(client: &Client, target: &Target) -> Result<(Child, bool)> {
+    let options = &target.options;
+    let line = options
+        .remote_command
+        .0
+        .as_ref()
+        .map(|line| target.expand(line))
+        .transpose()?
+        .map(Into::into)
+        .or_else(|| target.command.clone());
+    let is_wanted =
+        options.request_tty >= Tty::Yes || options.request_tty == Tty::Auto && line.is_none();
+    let command = prepare(
+        target,
+        match (line, options.session_type) {
+            (None, SessionType::Subsystem) => bail!("the name of the subsystem is missing"),
+            (Some(name), SessionType::Subsystem) => client.subsystem(&String::from_utf8(name)?),
+            (Some(line), _) => client.raw_command(line),
+            (None, _) => client.shell(),
+        },
+    )?;
+    if is_wanted && (stdin().is_terminal() || options.request_tty == Tty::Force) {
+        let name = options
+            .set_env
+            .0
+            .iter()
+            .find(|it| it.0 == "TERM")
+            .map_or_else(|| env::var("TERM").unwrap_or_default(), |it| it.1.clone());
+        let terminal = Terminal {
+            name,
+            size: modes::size(stdin()).unwrap_or_default(),
+            modes: modes::get(stdin()).unwrap_or_default(),
+        };
+        match command.clone().terminal(terminal).spawn().await {
+            Err(error @ Error::Refused(_)) if options.request_tty == Tty::Auto => {
+                log!(Error, "Going on without a terminal: {error}");
+            }
+            child => return Ok((child?, true)),
+        }
+    } else if is_wanted {
+        log!(Info, "Pseudo-terminal will not be allocated because stdin is not a terminal.");
+    }
+    Ok((command.spawn().await?, false))
+}
+
+/// Adds the variables and the agent.
+fn prepare(target: &Target, mut command: Command) -> Result<Command> {
+    let options = &target.options;
+    if options.forward_x11 {
+        log!(Info, "Warning: X11 is not forwarded.");
+    }
+    let is_sent = |name: &str| options.send_env.0.iter().any(|pattern| matches_list(pattern, name));
+    for (name, value) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_sent)) {
+        command = command.env(name.into_vec(), value.into_vec());
+    }
+    for Variable(name, value) in options.set_env.0.iter().rev() {
+        command = command.env(name.as_str(), value.as_str());
+    }
+    let agent = match &options.forward_agent {
+        AgentForwarding::No => None,
+        AgentForwarding::Own => target.agent(options.identity_agent.0.as_deref())?,
+        AgentForwarding::At(name) => target.agent(Some(name))?,
+    };
+    Ok(agent.into_iter().fold(command, Command::forward_agent))
+}
+
+async fn follow_size(control: &Control) -> Result<()> {
+    let mut changes = signal(SignalKind::window_change())?;
+    // It may have changed since it was first sent. A channel that is closed shows in the program's end.
+    while control.resize(modes::size(stdin())?).await.is_ok() {
+        changes.recv().await;
+    }
+    Ok(())
+}
+
+/// Sends what is typed, and obeys its escapes even while nothing can be sent.
+async fn type_in(
+    client: &Client,
+    mut channel: ChannelWriter,
+    escape: Escape,
+    control: &Control,
+) -> Result<()> {
+    let (queue, mut queued) = mpsc::channel::<Vec<u8>>(TYPED_AHEAD);
+    let send = async move {
+        while let Some(keys) = queued.recv().await {
+            // A channel that is closed shows in the program's end.
+            let _ = channel.write_all(&keys).await;
+        }
+        drop(channel);
+        pending::<Result<()>>().await
+    };
+    let scan = async move {
+        let (mut typed, mut scanner) = (stdio::keys(), Scanner::new(escape.0));
+        while let Some(keys) = typed.recv().await {
+            let mut sent = Vec::new();
+            let orders: Vec<_> =
+                keys.into_iter().filter_map(|key| scanner.press(key, &mut sent)).collect();
+            queue.send(sent).await?;
+            for order in orders {
+                obey(order, client, escape, control)?;
+            }
+        }
+        Ok(())
+    };
+    tokio::try_join!(scan, send).map(drop)
+}
+
+fn obey(order: Order, client: &Client, escape: Escape, control: &Control) -> Result<()> {
+    match order {
+        Order::Quit => bail!("the connection is closed by the escape"),
+        Order::Rekey => {
+            let client = client.clone();
+            tokio::spawn(async move { client.rekey().await });
+        }
+        Order::Suspend => {
+            terminal::restore();
+            nix::sys::signal::raise(nix::sys::signal::Signal::SIGTSTP)?;
+            if let (Ok(size), control) = (modes::size(stdin()), control.clone()) {
+                terminal::alter(stdin(), Termios::make_raw)?;
+                tokio::spawn(async move { control.resize(size).await });
+            }
+        }
+        Order::Help => {
+            let escape = escape.show();
+            log!(
+                Fatal,
+                "At the start of a line: {escape}. disconnects, {escape}^Z suspends, {escape}R makes new keys, and {escape}{escape} sends {escape}"
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Standard input and output. Other processes share them, so they are left to block, each on a
+//! thread of its own.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use crate::{ChannelReader, ChannelWriter};
+
+/// Sends standard input, and then its end. It fails only if that cannot be read.
+pub(super) fn send(mut channel: ChannelWriter) -> JoinHandle<io::Result<()>> {
+    spawn_blocking(move || {
+        let mut buffer = vec![0; 256 << 10];
+        loop {
+            let data = read(&mut buffer)?;
+            // A channel that is closed shows in the program's end.
+            if data.is_empty() || Handle::current().block_on(channel.write_all(data)).is_err() {
+                return Ok(());
+            }
+        }
+    })
+}
+
+/// What is typed, until the input ends or fails.
+pub(super) fn keys() -> mpsc::Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel(16);
+    spawn_blocking(move || {
+        let mut buffer = vec![0; 16 << 10];
+        while let Ok(keys @ [_, ..]) = read(&mut buffer)
+            && sender.blocking_send(keys.into()).is_ok()
+        {}
+    });
+    receiver
+}
+
+fn read(buffer: &mut [u8]) -> io::Result<&[u8]> {
+    let input = rustix::stdio::stdin();
+    let count = patiently(input, PollFlags::IN, || rustix::io::read(input, &mut *buffer))?;
+    Ok(buffer.get(..count).unwrap_or_default())
+}
+
+/// Copies `channel` to `output`, up to its end or the connection's. It fails only if that cannot be written.
+pub(super) fn receive(
+    mut channel: ChannelReader,
+    output: BorrowedFd<'static>,
+) -> JoinHandle<io::Result<()>> {
+    spawn_blocking(move || {
+        let runtime = Handle::current();
+        while let Ok(data @ [_, ..]) = runtime.block_on(channel.fill_buf()) {
+            let count = patiently(output, PollFlags::OUT, || rustix::io::write(output, data))?;
+            channel.consume(count);
+        }
+        Ok(())
+    })
+}
+
+/// Lets the reader of standard output see its end, while the program goes on.
+pub(super) fn close_output() -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stdout(File::options().write(true).open("/dev/null")?)?)
+}
+
+/// The parent may have set `file` not to block.
+fn patiently(
+    file: impl AsFd,
+    ready: PollFlags,
+    mut call: impl FnMut() -> rustix::io::Result<usize>,
+) -> io::Result<usize> {
+    loop {
+        match call().or_else(|error| {
+            if error == Errno::AGAIN {
+                poll(&mut [PollFd::new(&file, ready)], None).and(Err(Errno::INTR))
+            } else {
+                Err(error)
+            }
+        }) {
+            Err(Errno::INTR) => {}
+            done => return Ok(done?),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! What OpenSSH's two kinds of configuration share: lines, values, patterns and tables of options.
+
+mod algorithms;
+mod line;
+mod patterns;
+mod table;
+mod values;
+
+pub(super) use algorithms::Algorithms;
+pub(super) use line::{Line, MAX_DEPTH, glob, read, read_file};
+pub(super) use patterns::{Permit, criteria, expand, key_list, matches_address, matches_list};
+pub(super) use table::{Command, Many, Setting, options};
+pub(super) use values::{Family, Level, Mask, RekeyLimit, Value, Variable, choice, fields};

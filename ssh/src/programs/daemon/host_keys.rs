@@ -1,0 +1,72 @@
+//! The host's keys and certificates.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use zeroize::Zeroizing;
+
+use super::log::log;
+use super::options::Options;
+use crate::keys::{Certificate, Credential, PrivateKey};
+use crate::wire::CertificateRole;
+
+const DEFAULTS: [&str; 3] =
+    ["/etc/ssh/ssh_host_ed25519_key", "/etc/ssh/ssh_host_ecdsa_key", "/etc/ssh/ssh_host_rsa_key"];
+
+/// What the host presents, and the text of the private key for it.
+#[derive(Clone)]
+pub(super) struct HostKey {
+    pub credential: Credential,
+    pub text: Zeroizing<String>,
+}
+
+/// As in OpenSSH, a key that cannot be used is passed over as long as another can.
+pub(super) fn load(options: &Options) -> Result<Vec<HostKey>> {
+    let paths: Vec<_> = match options.host_key.0.as_slice() {
+        [] => DEFAULTS.into_iter().filter(|path| Path::new(path).exists()).collect(),
+        named => named.iter().map(String::as_str).collect(),
+    };
+    let usable = |path: &&str| {
+        read(path)
+            .inspect_err(|error| log!(Error, "the host key {path} cannot be used: {error:#}"))
+            .ok()
+    };
+    let mut keys: Vec<_> = paths.iter().filter_map(usable).collect();
+    for path in &options.host_certificate.0 {
+        let certificate = Certificate::load(path)?;
+        if !certificate.is_valid(CertificateRole::HOST, std::time::SystemTime::now()) {
+            log!(Error, "{path} is not valid now for a host");
+        }
+        let own = keys
+            .iter()
+            .find(|it| it.credential.key() == certificate.key())
+            .with_context(|| format!("{path} certifies none of the host keys"))?;
+        keys.push(HostKey {
+            text: own.text.clone(),
+            credential: Credential::Certificate(certificate.into()),
+        });
+    }
+    ensure!(
+        !keys.is_empty(),
+        "there is no host key; make one with `ssh-keygen -N '' -f FILE`, and name it with -h or HostKey"
+    );
+    keys.retain(|key| {
+        key.credential.algorithms().any(|it| options.host_key_algorithms.0.contains(&it))
+    });
+    ensure!(!keys.is_empty(), "HostKeyAlgorithms allows none of the host keys");
+    Ok(keys)
+}
+
+fn read(path: &str) -> Result<HostKey> {
+    let file = fs::metadata(path)?;
+    // Some systems give the keys of root to a group, for a helper of OpenSSH's client.
+    let shared = if file.uid() == 0 && file.gid() != 0 { 0o037 } else { 0o077 };
+    ensure!(file.mode() & shared == 0, "others have access to it; `chmod 600` takes that away");
+    let text = Zeroizing::new(fs::read_to_string(path)?);
+    Ok(HostKey {
+        credential: Credential::Key(PrivateKey::parse(&text, None)?.public().clone()),
+        text,
+    })
+}

@@ -1,0 +1,352 @@
+//! The privileged process of a connection. It signs with the host keys and decides the login, and
+//! trusts nothing that the network process says.
+
+use std::net::{SocketAddr, TcpStream};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::{Uid, User, alarm};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::account::{Account, NOLOGIN, check_path};
+use super::config::{Config, Facts};
+use super::judge::{Grant, Judge, Proof};
+use super::link::{self, Link, unexpected};
+use super::log::{self, log};
+use super::message::{KeyPair, MessageBody as Body, MessageBodyBuilder as Reply, RightsBuilder};
+use super::options::{NETWORK, Options, lists};
+use crate::auth::{Offered, Permissions, signed_data};
+use crate::keys::{Credential, Fingerprint, PrivateKey};
+use crate::programs::config::{Line, expand, read_file};
+use crate::{Place, is_plain_name};
+
+/// A refusal takes at least so long, which hides whether the user exists.
+const REFUSAL_TIME: Duration = Duration::from_millis(10);
+const MAX_BANNER: usize = 32 << 10;
+
+struct Monitor<'a> {
+    config: Config,
+    syslog: bool,
+    keys: Vec<KeyPair<'a>>,
+    client: SocketAddr,
+    local: SocketAddr,
+    network: Link,
+    /// The listener counts the connection as waiting while this is open.
+    waiting: Option<Link>,
+    /// The first hash that was signed.
+    session_id: Option<Vec<u8>>,
+    applicant: Option<Applicant>,
+    children: JoinSet<()>,
+}
+
+/// The user whom the client has named.
+struct Applicant {
+    name: String,
+    /// `None` if there is no such user, or the rules keep them out.
+    account: Option<Account>,
+    options: Options,
+    lines: String,
+    grants: Vec<Grant>,
+    failures: u32,
+}
+
+pub(super) async fn run(listener: Link) -> Result<()> {
+    // Connections outlive the listener, and the signals of its terminal.
+    rustix::process::setsid()?;
+    let mut start = listener.receive().await?;
+    let socket = TcpStream::from(start.file()?);
+    let Body::Monitor { config, syslog, keys } = start.body()? else { bail!(unexpected()) };
+    let config = Config(Line::all(config, "the configuration")?);
+    let options = Options::of(config.lines(None)?)?;
+    log::start(&options, syslog);
+    // The client has gone already.
+    let (Ok(client), Ok(local)) = (socket.peer_addr(), socket.local_addr()) else { return Ok(()) };
+    log!(Verbose, "Connection from {} on {}", Place::from(client), Place::from(local));
+    if let Ok(seconds @ 1..) = u32::try_from(options.login_grace_time.as_secs()) {
+        // The network process keeps that time too. This ends both, wherever either hangs.
+        alarm::set(seconds.saturating_add(2));
+    }
+
+    let mut children = JoinSet::new();
+    let network = spawn("network", client, &mut children)?;
+    let (uid, gid) = unprivileged()?;
+    let public: Vec<_> = keys.map(|key| key.public()).collect();
+    let options = &Line::join(config.lines(None)?.into_iter().filter(|line| lists(NETWORK, line)));
+    network.send(&Reply::Network { options, uid, gid, keys: &public }, vec![socket.into()]).await?;
+    let mut monitor = Monitor {
+        config,
+        syslog,
+        keys: keys.collect(),
+        client,
+        local,
+        network,
+        waiting: Some(listener),
+        session_id: None,
+        applicant: None,
+        children,
+    };
+    let outcome = monitor.serve().await;
+    let Monitor { applicant, waiting, children, network, .. } = monitor;
+    let (was_logged_in, client) = (waiting.is_none(), Place::from(client));
+    drop((waiting, network));
+    outcome.with_context(|| format!("Connection from {client}"))?;
+    children.join_all().await;
+    match applicant {
+        Some(Applicant { name, .. }) if was_logged_in => {
+            log!(Info, "Disconnected from user {name} {client}");
+        }
+        Some(Applicant { name, account: Some(_), .. }) => {
+            log!(Info, "Connection closed by authenticating user {name} {client} [preauth]");
+        }
+        Some(Applicant { name, .. }) => {
+            log!(Info, "Connection closed by invalid user {name} {client} [preauth]");
+        }
+        None => log!(Info, "Connection closed by {client} [preauth]"),
+    }
+    Ok(())
+}
+
+/// Starts a process of the connection from `client`. Its task among `children` ends with it.
+fn spawn(role: &str, client: SocketAddr, children: &mut JoinSet<()>) -> Result<Link> {
+    let mut command = link::role(role);
+    command
+        .env_clear()
+        .envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)))
+        .stderr(Stdio::piped());
+    let (link, mut child) = Link::spawn(command)?;
+    children.spawn_local(async move {
+        log::forward(child.stderr.take(), Place::from(client).to_string()).await;
+        if let Ok(status) = child.wait().await
+            && status.code().is_none()
+        {
+            log!(Error, "Connection from {}: a process has ended by {status}", Place::from(client));
+        }
+    });
+    Ok(link)
+}
+
+/// The user and the group of the network process, if the daemon is root.
+fn unprivileged() -> Result<(u32, u32)> {
+    if !Uid::effective().is_root() {
+        return Ok((0, 0));
+    }
+    let user = ["sshd", "nobody"]
+        .into_iter()
+        .find_map(|name| User::from_name(name).ok()?.filter(|user| !user.uid.is_root()));
+    user.map(|user| (user.uid.as_raw(), user.gid.as_raw()))
+        .context("there is no user sshd or nobody, for the process that reads the network")
+}
+
+impl Monitor<'_> {
+    async fn serve(&mut self) -> Result<()> {
+        while let Some(request) = self.network.next().await? {
+            match request.body()? {
+                Body::Sign { key, algorithm, hash } => {
+                    let key = PrivateKey::parse(
+                        self.keys.get(key as usize).ok_or_else(unexpected)?.private(),
+                        None,
+                    )?;
+                    let signature = &key.sign_now(algorithm.parse()?, hash)?;
+                    self.session_id.get_or_insert_with(|| hash.into());
+                    self.network.send(&Reply::Signature { signature }, Vec::new()).await?;
+                }
+                Body::Name { user } if self.applicant.is_none() && is_plain_name(user) => {
+                    self.welcome(user).await?;
+                }
+                attempt if self.waiting.is_some() => {
+                    let delay = sleep(REFUSAL_TIME);
+                    if !self.attempt(attempt).await? {
+                        delay.await;
+                        self.network.send(&Reply::No { error: 0 }, Vec::new()).await?;
+                    }
+                }
+                _ => bail!(unexpected()),
+            }
+        }
+        Ok(())
+    }
+
+    async fn welcome(&mut self, name: &str) -> Result<()> {
+        let (account, client) = (Account::find(name)?, Place::from(self.client));
+        let lines = self.config.lines(Some(Facts {
+            user: name,
+            account: account.as_ref(),
+            client: self.client.ip(),
+            local: self.local,
+        }))?;
+        let options = Options::of(lines.iter().copied())?;
+        log::start(&options, self.syslog);
+        ensure!(!options.refuse_connection, "refused for {name} by RefuseConnection");
+        if account.is_none() {
+            log!(Info, "Invalid user {name} from {client}");
+        }
+        let account = account.filter(|account| {
+            let checked = account.check_rules(&options, self.client.ip());
+            checked
+                .inspect_err(|cause| {
+                    log!(Info, "User {name} from {} not allowed because {cause}", client.host)
+                })
+                .is_ok()
+        });
+        let own = options.banner.iter().filter_map(|path| {
+            read_file(path).inspect_err(|error| log!(Error, "Banner: {error:#}")).ok()
+        });
+        let mut banner: String =
+            own.chain(NOLOGIN.iter().find_map(|path| read_file(path).ok())).collect();
+        banner.truncate(banner.floor_char_boundary(MAX_BANNER));
+        let public = &Line::join(lines.iter().copied().filter(|line| lists(NETWORK, line)));
+        self.network.send(&Reply::Welcome { options: public, banner: &banner }, Vec::new()).await?;
+        self.applicant = Some(Applicant {
+            name: name.into(),
+            account,
+            options,
+            lines: Line::join(lines),
+            grants: Vec::new(),
+            failures: 0,
+        });
+        Ok(())
+    }
+
+    /// Whether `attempt` is granted. If so, the network process has been told.
+    async fn attempt(&mut self, attempt: Body<'_>) -> Result<bool> {
+        let (Some(Applicant { name, account, options, grants, failures, .. }), Some(session_id)) =
+            (&mut self.applicant, &self.session_id)
+        else {
+            bail!(unexpected())
+        };
+        ensure!(*failures < options.max_auth_tries.max(1), "too many attempts");
+        let judge = account
+            .as_ref()
+            .filter(|_| options.pubkey_authentication)
+            .map(|account| Judge { options, account, client: self.client.ip() });
+        let client = Place::from(self.client);
+        let is_granted = match attempt {
+            Body::Offer { is_authority, fingerprint } => {
+                let offered = if is_authority { Offered::CertifiedBy } else { Offered::Key }(
+                    Fingerprint(*fingerprint),
+                );
+                // The command is asked only about a key whose signature is verified.
+                let is_worth_it = !options.authorized_keys_command.is_empty()
+                    || judge.is_some_and(|judge| judge.would_accept(offered));
+                if !is_worth_it {
+                    log!(
+                        Verbose,
+                        "Failed publickey for {name} from {client} ssh2: {}",
+                        Fingerprint(*fingerprint)
+                    );
+                }
+                is_worth_it
+            }
+            Body::Prove { algorithm, key, signature } if let Some(judge) = judge => {
+                let credential = &Credential::from_bytes(key)?;
+                let algorithm = credential
+                    .algorithms()
+                    .find(|it| it.to_string() == algorithm)
+                    .ok_or_else(unexpected)?;
+                ensure!(grants.iter().all(|grant| grant.key != *credential.key()), unexpected());
+                let data = &signed_data(session_id, name, algorithm, credential)?;
+                let described = describe(credential);
+                match judge.admit(Proof { credential, algorithm, data, signature }).await {
+                    Ok(grant) => {
+                        grants.push(grant);
+                        if grants.len() >= options.authentication_methods.0 {
+                            log!(
+                                Info,
+                                "Accepted publickey for {name} from {client} ssh2: {described}"
+                            );
+                            return self.log_in().await.map(|()| true);
+                        }
+                        log!(Info, "Partial publickey for {name} from {client} ssh2: {described}");
+                        true
+                    }
+                    Err(cause) => {
+                        log!(
+                            Info,
+                            "Failed publickey for {name} from {client} ssh2: {described}: {cause:#}"
+                        );
+                        false
+                    }
+                }
+            }
+            Body::Prove { .. } => false,
+            _ => bail!(unexpected()),
+        };
+        *failures = failures.saturating_add((!is_granted).into());
+        if is_granted {
+            self.network.send(&Reply::Yes, Vec::new()).await?;
+        }
+        Ok(is_granted)
+    }
+
+    /// Starts the user process, and gives the network process its link to that.
+    async fn log_in(&mut self) -> Result<()> {
+        let Some(Applicant { account: Some(account), options, lines, grants, .. }) =
+            &self.applicant
+        else {
+            bail!(unexpected())
+        };
+        let granted = grants
+            .iter()
+            .try_fold(Permissions::ALL, |all, grant| all.and(&grant.permissions))
+            .context("the keys force different commands")?;
+        let rights = &RightsBuilder {
+            terminal: granted.terminal && options.permit_tty,
+            port_forwarding: granted.port_forwarding && !options.disable_forwarding,
+            agent_forwarding: granted.agent_forwarding
+                && options.allow_agent_forwarding
+                && !options.disable_forwarding,
+        };
+        let root = options
+            .chroot_directory
+            .as_ref()
+            .map(|path| expand(path, |letter| account.token(letter)))
+            .transpose()?;
+        if let Some(root) = &root {
+            ensure!(Uid::effective().is_root(), "ChrootDirectory needs the daemon to be root");
+            check_path(Path::new(root), Uid::from_raw(0), None).context("ChrootDirectory")?;
+        }
+        let command = options.force_command.0.clone().map(String::into_bytes).or(granted.command);
+        let start = Reply::User {
+            options: lines,
+            name: &account.name,
+            uid: account.uid.as_raw(),
+            gid: account.gid.as_raw(),
+            groups: &account.groups.iter().map(|gid| gid.as_raw()).collect::<Vec<_>>(),
+            home: &account.home,
+            shell: &account.shell,
+            root: root.as_deref().unwrap_or_default(),
+            connection: &format!(
+                "{} {} {} {}",
+                self.client.ip(),
+                self.client.port(),
+                self.local.ip(),
+                self.local.port()
+            ),
+            rights,
+            user_rc: options.permit_user_rc
+                && options.force_command.0.is_none()
+                && grants.iter().all(|grant| grant.user_rc),
+            command: command.as_ref().map(|it| it as _),
+            key_options: &grants.iter().map(|grant| grant.options.as_str()).collect::<Vec<_>>(),
+        };
+        let [near, far]: [OwnedFd; 2] = Link::ends()?;
+        // The client hears first, and asks for its session while the process starts.
+        self.network.send(&Reply::LoggedIn { rights }, vec![near]).await?;
+        spawn("user", self.client, &mut self.children)?.send(&start, vec![far]).await?;
+        alarm::cancel();
+        self.waiting = None;
+        Ok(())
+    }
+}
+
+fn describe(credential: &Credential) -> String {
+    let key = credential.key();
+    credential.certificate().map_or_else(
+        || format!("{key:?}"),
+        |it| format!("{key:?} ID {} (serial {}) CA {:?}", it.key_id(), it.serial(), it.authority()),
+    )
+}

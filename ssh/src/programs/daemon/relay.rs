@@ -1,0 +1,247 @@
+//! Joining channels to the descriptors that the user process opens.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::pin::pin;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_buf};
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::sync::SetOnce;
+use tokio::task::{JoinSet, spawn_local};
+
+use super::link::{Link, unexpected};
+use super::message::{
+    MessageBody as Body, MessageBodyBuilder as Ask, MessageRunProgramBuilder as ProgramBuilder,
+    MessageRunVariablesItemBuilder as VariableBuilder, TerminalRequestBuilder,
+    TerminalRequestModesItemBuilder as ModeBuilder, Where,
+};
+use crate::programs::{modes, sockets};
+use crate::server::{Control, Event, ListenOffer, Session, SessionOffer};
+use crate::{ChannelReader, ChannelWriter, Endpoint, Exit, Offer, Program, Size};
+
+/// What a pipe holds at first, and once a program has filled it.
+const PIPE: [usize; 2] = [64 << 10, 256 << 10];
+/// The most that is taken from a terminal after its program has ended, as others may write on.
+const MAX_LEFT: usize = 1 << 20;
+
+/// Sends `request` with a link of its own. Closing that ends what was asked for.
+async fn ask(user: &Link, request: &Ask<'_>) -> Result<Link> {
+    let (link, far) = Link::pair()?;
+    user.send(request, vec![far]).await.map(|()| link)
+}
+
+pub(super) async fn connect(offer: Offer, place: Endpoint, user: Rc<Link>) -> Result<()> {
+    let mut reply =
+        ask(&user, &Ask::Connect { place: &Where::of(&place) }).await?.receive().await?;
+    let socket = match reply.body()? {
+        Body::No { error: 0 } => Err(io::Error::other("the name is not known")),
+        Body::No { error } => Err(io::Error::from_raw_os_error(error)),
+        _ => sockets::stream(reply.file()?),
+    };
+    Ok(offer.relay(socket).await?)
+}
+
+pub(super) async fn listen(offer: ListenOffer, user: Rc<Link>) -> Result<()> {
+    let link = ask(&user, &Ask::Listen { place: &Where::of(offer.place()) }).await?;
+    let Body::Listening { port } = link.receive().await?.body()? else { return Ok(()) };
+    let (listening, mut tunnels) = (offer.accept(port), JoinSet::new());
+    let accept = async {
+        while let Some(mut accepted) = link.next().await? {
+            while tunnels.try_join_next().is_some() {}
+            // With no descriptor free, the connection is closed.
+            let (Ok(socket), Body::Accepted { origin, port }) = (accepted.file(), accepted.body()?)
+            else {
+                continue;
+            };
+            let channel = listening.open((origin, port).into());
+            tunnels
+                .spawn_local(async move { channel.await?.relay(sockets::stream(socket)?).await });
+        }
+        anyhow::Ok(())
+    };
+    let cancel = async {
+        listening.cancelled().await;
+        // The user process closes its socket, and then the link.
+        link.send(&Ask::Yes, Vec::new()).await?;
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = accept => outcome?,
+        outcome = cancel => return outcome,
+    }
+    drop((link, listening));
+    tunnels.join_all().await;
+    Ok(())
+}
+
+pub(super) async fn session(offer: SessionOffer, user: Rc<Link>) -> Result<()> {
+    let link = request(&offer, &user).await?;
+    let mut reply = link.receive().await?;
+    let Body::Yes = reply.body()? else { return Ok(()) };
+    let (terminal, input, output, errors) = match <[OwnedFd; 3]>::try_from(reply.files()) {
+        Ok([input, output, errors]) => (None, input, output, Some(errors)),
+        Err(mut files) => {
+            let terminal = files.pop().ok_or_else(unexpected)?;
+            (Some(terminal.try_clone()?), terminal.try_clone()?, terminal, None)
+        }
+    };
+    let Session { stdin, mut stdout, mut stderr, control, .. } = offer.accept();
+    let (exit, output) = (SetOnce::new(), Receiver::from_owned_fd_unchecked(output)?);
+    let work = async {
+        let outputs = async {
+            let Some(errors) = errors else {
+                return Ok(from_terminal(output, &mut stdout, &exit).await?);
+            };
+            // If the client wants no more, the program finds its pipe broken.
+            let _ = tokio::join!(
+                from_pipe(output, &mut stdout),
+                from_pipe(Receiver::from_owned_fd_unchecked(errors)?, &mut stderr)
+            );
+            anyhow::Ok(stdout.shutdown().await?)
+        };
+        tokio::try_join!(outputs, notices(&link, &control, &exit))?;
+        control.finish(exit.wait().await);
+        link.send(&Ask::Yes, Vec::new()).await
+    };
+    let (mut work, mut feeding) =
+        (pin!(work), pin!(feed(stdin, Sender::from_owned_fd_unchecked(input)?)));
+    let (mut events, mut is_fed) = (pin!(events(&control, &link, terminal)), false);
+    let outcome = loop {
+        tokio::select! {
+            biased;
+            outcome = &mut work => break outcome,
+            _ = &mut feeding, if !is_fed => is_fed = true,
+            outcome = &mut events => break outcome,
+        }
+    };
+    if !is_fed && exit.get().is_none() {
+        // The client has gone, and the program may yet use what it was sent.
+        feeding.await?;
+    }
+    outcome
+}
+
+async fn request(offer: &SessionOffer, user: &Link) -> Result<Link> {
+    let setup = offer.setup();
+    let modes = &setup
+        .terminal
+        .iter()
+        .flat_map(|it| &it.modes)
+        .map(|(&opcode, &argument)| ModeBuilder { opcode, argument })
+        .collect::<Vec<_>>();
+    let terminal = setup.terminal.as_ref().map(|terminal| {
+        let Size { columns, rows, width, height } = terminal.size;
+        TerminalRequestBuilder {
+            name: &terminal.name,
+            columns,
+            rows,
+            width,
+            height,
+            modes,
+            ..Default::default()
+        }
+    });
+    let request = Ask::Run {
+        terminal: terminal.as_ref().map(|it| it as _),
+        agent: setup.agent,
+        variables: &setup
+            .env
+            .iter()
+            .map(|(name, value)| VariableBuilder { name, value, ..Default::default() })
+            .collect::<Vec<_>>(),
+        program: match offer.requested() {
+            Program::Shell => ProgramBuilder::Shell,
+            Program::Command(line) => ProgramBuilder::Command { line },
+            Program::Subsystem(name) => ProgramBuilder::Subsystem { name },
+        },
+    };
+    ask(user, &request).await
+}
+
+/// If the program closes its input, the rest is discarded.
+async fn feed(mut stdin: ChannelReader, mut pipe: Sender) -> io::Result<u64> {
+    let first = copy_buf(&mut (&mut stdin).take(PIPE[1] as u64), &mut pipe).await?;
+    if first == PIPE[1] as u64 {
+        widen(&pipe);
+    }
+    copy_buf(&mut stdin, &mut pipe).await
+}
+
+async fn from_pipe(mut pipe: Receiver, channel: &mut ChannelWriter) -> io::Result<()> {
+    let (mut buffer, mut total) = (Vec::with_capacity(PIPE[1]), 0_usize);
+    while pipe.read_buf(&mut buffer).await? > 0 {
+        if total < PIPE[0] && total.saturating_add(buffer.len()) >= PIPE[0] {
+            widen(&pipe);
+        }
+        total = total.saturating_add(buffer.len());
+        channel.write_all(&buffer).await?;
+        buffer.clear();
+    }
+    Ok(())
+}
+
+/// A user may have only so much memory in pipes, so just the busy ones get more, and perhaps not those.
+fn widen(pipe: &impl std::os::fd::AsFd) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, PIPE[1]);
+}
+
+/// Copies until no one has the terminal open, or its program has ended and it is empty.
+async fn from_terminal(
+    mut terminal: Receiver,
+    channel: &mut ChannelWriter,
+    exit: &SetOnce<Exit>,
+) -> io::Result<()> {
+    let (mut buffer, mut left) = (Vec::with_capacity(PIPE[0]), MAX_LEFT);
+    while left > 0 {
+        let count = tokio::select! {
+            biased;
+            _ = exit.wait() => {
+                let count = rustix::io::read(&terminal, rustix::buffer::spare_capacity(&mut buffer));
+                left = left.saturating_sub(buffer.len());
+                count.ok()
+            }
+            count = terminal.read_buf(&mut buffer) => count.ok(),
+        };
+        let Some(1..) = count else { break };
+        channel.write_all(&buffer).await?;
+        buffer.clear();
+    }
+    Ok(())
+}
+
+/// Hears from the user process, until the program has ended.
+async fn notices(link: &Link, control: &Control, exit: &SetOnce<Exit>) -> Result<()> {
+    loop {
+        let mut notice = link.receive().await?;
+        let file = notice.file();
+        let ended = match notice.body()? {
+            Body::Accepted { .. } => {
+                let control = control.clone();
+                spawn_local(async move {
+                    anyhow::Ok(control.agent().await?.relay(sockets::stream(file?)?).await?)
+                });
+                continue;
+            }
+            Body::Exited { code, signal: "", .. } => Exit::Code(code),
+            Body::Exited { signal, core_dumped, .. } => {
+                Exit::Signal { name: signal.into(), core_dumped }
+            }
+            _ => bail!(unexpected()),
+        };
+        return Ok(exit.set(ended)?);
+    }
+}
+
+/// Hears from the client, until it closes the channel.
+async fn events(control: &Control, link: &Link, terminal: Option<OwnedFd>) -> Result<()> {
+    while let Some(event) = control.event().await {
+        match (event, &terminal) {
+            (Event::Resize(size), Some(terminal)) => modes::resize(terminal, size)?,
+            (Event::Signal(name), _) => link.send(&Ask::Signal { name: &name }, Vec::new()).await?,
+            _ => {}
+        }
+    }
+    Ok(())
+}

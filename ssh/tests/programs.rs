@@ -1,0 +1,179 @@
+//! `melange-ssh` and `melange-sshd` with each other, and with bad input. It needs no root and no peer.
+
+#![cfg(test)]
+#![cfg(all(feature = "cli", target_os = "linux"))]
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Output, Stdio};
+
+use melange_ssh::keys::PrivateKey;
+use ring::rand::SystemRandom;
+use ring::signature::Ed25519KeyPair;
+use tempfile::TempDir;
+
+const CLIENT: &str = env!("CARGO_BIN_EXE_melange-ssh");
+const DAEMON: &str = env!("CARGO_BIN_EXE_melange-sshd");
+
+/// A folder with `key` and `key.pub`.
+fn folder() -> TempDir {
+    let (folder, key) = (
+        tempfile::tempdir().unwrap(),
+        Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).unwrap(),
+    );
+    let text = [
+        "-----BEGIN ",
+        "PRIVATE KEY-----\n",
+        &data_encoding::BASE64.encode(key.as_ref()),
+        "\n-----END PRIVATE KEY-----\n",
+    ]
+    .concat();
+    fs::write(
+        folder.path().join("key.pub"),
+        PrivateKey::parse(&text, None).unwrap().public().to_string(),
+    )
+    .unwrap();
+    fs::write(folder.path().join("key"), text).unwrap();
+    fs::set_permissions(folder.path().join("key"), fs::Permissions::from_mode(0o600)).unwrap();
+    folder
+}
+
+fn run(folder: &TempDir, program: &str, arguments: &[&str]) -> (Option<i32>, String, String) {
+    let Output { status, stdout, stderr } = Command::new(program)
+        .args(arguments)
+        .current_dir(folder)
+        .env_remove("SSH_AUTH_SOCK")
+        .output()
+        .unwrap();
+    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+struct Daemon(Child);
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+#[test]
+fn the_client_runs_commands_on_the_daemon() {
+    let (folder, port) =
+        (folder(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let config = format!(
+        "ListenAddress 127.0.0.1:{port}\nHostKey key\nStrictModes no\nAuthorizedKeysFile {}/key.pub",
+        folder.path().display()
+    );
+    fs::write(folder.path().join("config"), config).unwrap();
+    let mut daemon = Daemon(
+        Command::new(DAEMON)
+            .args(["-D", "-e", "-f", "config"])
+            .current_dir(&folder)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    let first = BufReader::new(daemon.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    assert_eq!(first, format!("Server listening on 127.0.0.1 port {port}."));
+
+    let url = format!("ssh://127.0.0.1:{port}");
+    let ssh = |more: &[&str]| {
+        run(
+            &folder,
+            CLIENT,
+            &[&["-Fnone", "-oUserKnownHostsFile=known", "-oBatchMode=yes", "-ikey", &url], more]
+                .concat(),
+        )
+    };
+    assert!(ssh(&["true"]).2.contains("Host key verification failed"));
+    let (status, output, errors) = ssh(&[
+        "-oStrictHostKeyChecking=accept-new",
+        "seq",
+        "-w",
+        "100000;",
+        "echo oops >&2; exit 3",
+    ]);
+    assert_eq!((status, output.len()), (Some(3), 700_000));
+    assert!(errors.contains("Permanently added") && errors.ends_with("oops\n"), "{errors}");
+    assert!(ssh(&["-tt", "tty"]).1.starts_with("/dev/pts/"));
+    assert!(
+        ssh(&["-l", "someone-else", "true"])
+            .2
+            .contains("someone-else@127.0.0.1: Permission denied (publickey).")
+    );
+}
+
+#[test]
+fn the_daemon_names_the_file_the_line_and_the_cause() {
+    let folder = folder();
+    fs::write(folder.path().join("list"), "SSHKRL\n\0").unwrap();
+    let check = |lines: &str, more: &[&str]| {
+        fs::write(
+            folder.path().join("config"),
+            format!("\u{feff}# Ours\r\n\r\n\thostkey = key\r\n{lines}"),
+        )
+        .unwrap();
+        run(&folder, DAEMON, &[&["-t", "-f", "config"], more].concat())
+    };
+    assert_eq!(
+        check("PasswordAuthentication no\nUsePAM no", &[]),
+        (Some(0), String::new(), String::new())
+    );
+    assert_eq!(check("UsePAM yes", &["-oUsePAM=no"]).0, Some(0));
+    let own = format!("Include {}/config", folder.path().display());
+    for (lines, cause) in [
+        ("Prot 22", "config:4: Prot: the keyword is not known"),
+        ("Port 70000", "config:4: Port: expected a port from 1 to 65535, not \"70000\""),
+        ("Port", "config:4: Port: a value is missing"),
+        ("Banner \"open", "config:4: Banner: a quote is not closed"),
+        ("\x1b[2J 1", "config:4: \\u{1b}[2J"),
+        ("UsePAM yes", "config:4: UsePAM: it could restrict access"),
+        (
+            "Match User x\nChannelTimeout session=5m",
+            "config:5: ChannelTimeout: it could restrict access",
+        ),
+        ("Match User x\nPort 22", "config:5: Port: it cannot be in a Match block"),
+        ("Match Address 10.0.0.1/8", "bits beyond its length"),
+        ("Match RDomain 1", "\"rdomain\" is not supported"),
+        ("AuthenticationMethods publickey,password", "only logins by publickey"),
+        ("Ciphers aes128-cbc", "leaves none of those that are supported"),
+        ("Subsystem sftp internal-sftp -P remove", "the flag -P is not supported"),
+        ("RevokedKeys list", "a binary revocation list is not supported"),
+        ("ChrootDirectory /jail/%x", "%x cannot stand in"),
+        ("HostKeyAlgorithms rsa-sha2-512", "allows none of the host keys"),
+        (&own, "includes nest more than 16 deep"),
+    ] {
+        let (status, _, errors) = check(lines, &[]);
+        assert!(status == Some(255) && errors.contains(cause), "{lines}: {errors}");
+    }
+    fs::set_permissions(folder.path().join("key"), fs::Permissions::from_mode(0o644)).unwrap();
+    assert!(check("", &[]).2.contains("the host key key cannot be used: others have access"));
+}
+
+#[test]
+fn the_client_refuses_names_that_a_shell_would_interpret_and_bad_options() {
+    let folder = folder();
+    for (arguments, cause) in [
+        (&["a;touch made"][..], "not allowed"),
+        (&["--", "-oProxyCommand=x"], "not allowed"),
+        (&["-l", "$(touch made)", "host"], "not allowed"),
+        (&["-l", "CORP\\tom", "host"], "%r cannot stand in"),
+        (&["-oHostName=`touch made`", "host"], "expected one value"),
+        (&["-J", "a b", "host"], "not allowed"),
+        (&["-L", "1:2", "host"], "not a forward of this kind"),
+        (&["-p", "0", "host"], "-p: expected a port"),
+        (&["-oProt=1", "host"], "-o: Prot: the keyword is not known"),
+        (&["-oCanonicalizeHostname=yes", "host"], "it is not implemented"),
+        (&["-Z", "host"], "unexpected argument"),
+    ] {
+        let (status, _, errors) = run(
+            &folder,
+            CLIENT,
+            &[&["-Fnone"], arguments, &["-oProxyCommand=echo %h %r"]].concat(),
+        );
+        assert!(status == Some(255) && errors.contains(cause), "{arguments:?}: {errors}");
+    }
+    assert!(!folder.path().join("made").exists());
+}
