@@ -127,7 +127,7 @@ def sftp():
 @contextlib.contextmanager
 def shared(server, *flags):
     """The arguments that open a channel in one connection of the stock client."""
-    with Popen(ssh("openssh", "-MN", "-S", "master", *flags, server)) as master:
+    with Popen(ssh("openssh", "-MN", "-S", "master", *flags, server), stderr=DEVNULL) as master:
         try:
             until(Path("master").exists)
             yield ["-S", "master", server]
@@ -138,7 +138,9 @@ def shared(server, *flags):
 def echo():
     def measure(server, is_shared):
         with shared(server) as channel:
-            load = Popen(ssh("openssh", *(channel if is_shared else [server]), "while cat large; do :; done"), stdin=DEVNULL, stdout=DEVNULL)
+            # A client of its own stands for another machine, so it yields the core that it shares with the typist.
+            load = ssh("openssh", *channel) if is_shared else ["chrt", "-i", "0", *ssh("openssh", server)]
+            load = Popen([*load, "while cat large; do :; done"], stdin=DEVNULL, stdout=DEVNULL)
             line = "stty raw -echo; printf .; exec cat"
             keys = Popen(ssh("openssh", "-qtt", *channel, line), stdin=PIPE, stdout=PIPE, bufsize=0)
             assert keys.stdout.read(1) == b"."

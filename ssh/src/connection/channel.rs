@@ -29,6 +29,8 @@ pub struct ChannelState {
     pub(super) served: Option<Box<Served>>,
     /// Whether the application has it, or is yet to be offered it.
     pub(super) owned: bool,
+    /// Whether a person is at its other end.
+    pub has_terminal: bool,
     sent_eof: bool,
     last_batch: Option<u64>,
     /// While the application decides whether to start a program: whether that wants a reply, and
@@ -76,6 +78,7 @@ impl ChannelState {
             inbound: Inbound::new(window, is_output),
             served: None,
             owned: true,
+            has_terminal: false,
             sent_eof: false,
             last_batch: None,
             owed: None,
@@ -99,6 +102,11 @@ impl ChannelState {
         let piece = self.inbound.pop(lane);
         self.acknowledge(out);
         piece.or_else(|| (self.inbound.ended || self.is_closed()).then(Bytes::new))
+    }
+
+    /// Whether data waits on `lane`.
+    pub fn has_unread(&self, lane: Lane) -> bool {
+        self.inbound.has(lane)
     }
 
     /// Drops what has come on `lane`, and all that will.
@@ -141,6 +149,11 @@ impl ChannelState {
     /// The number of the batch that has its newest data, or the end of that.
     pub fn last_batch(&self) -> Option<u64> {
         self.last_batch
+    }
+
+    /// Whether it is a session on a server.
+    pub fn is_served(&self) -> bool {
+        self.served.is_some()
     }
 
     /// Whether no more data can be sent.
@@ -401,6 +414,8 @@ impl ChannelState {
         };
         match (step, &mut self.owed) {
             (Step::Start(program), _) => {
+                self.has_terminal =
+                    self.served.as_ref().is_some_and(|it| it.setup.terminal.is_some());
                 (self.owed, self.owned) = (Some((want_reply, Vec::new())), true);
                 return Ok(Some(program));
             }

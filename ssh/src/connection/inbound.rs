@@ -37,7 +37,7 @@ struct Queue {
     pieces: VecDeque<Bytes>,
     /// What comes after those, for a reader that lags.
     tail: BytesMut,
-    /// Whether the reader has taken a piece, and not yet come back.
+    /// Whether the reader has taken a piece, and not yet found the queue empty.
     is_busy: bool,
 }
 
@@ -93,11 +93,12 @@ impl Inbound {
     /// Whether data is yet to reach its reader. A program's output does not count: its client stays
     /// for it anyway, and may wait for the end before it reads.
     pub(super) fn is_awaited(&self) -> bool {
-        !self.is_output
-            && self
-                .data
-                .as_ref()
-                .is_some_and(|it| it.is_busy || !it.pieces.is_empty() || !it.tail.is_empty())
+        !self.is_output && (self.has(Lane::Data) || self.data.as_ref().is_some_and(|it| it.is_busy))
+    }
+
+    pub(super) fn has(&self, lane: Lane) -> bool {
+        let queue = if lane == Lane::Data { &self.data } else { &self.errors };
+        queue.as_ref().is_some_and(|it| !it.pieces.is_empty() || !it.tail.is_empty())
     }
 
     pub(super) fn discard(&mut self, lane: Lane) {

@@ -115,6 +115,7 @@ impl ChannelState {
         {
             return Err(Error::Invalid("a variable has more than 32 KiB"));
         }
+        self.has_terminal = setup.terminal.is_some();
         if setup.agent {
             self.request(RequestBuilder::ForwardAgent, false, out)?;
         }

@@ -3,10 +3,12 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
+
 use super::Link;
-use super::shared::Topic;
+use super::shared::{State, Topic};
 use crate::Error;
-use crate::connection::{ChannelId, ChannelState, Exit, Ticket};
+use crate::connection::{ChannelId, ChannelState, Exit, Lane, Ticket};
 use crate::transport::Outbox;
 
 /// A channel, which is closed or refused when this is dropped.
@@ -25,32 +27,88 @@ impl Handle {
         self.link.act(|connection, out| Some(action(connection.channel(self.id)?, out)))
     }
 
-    /// Tries `step`, which may also be waiting for room to `send`.
-    pub(super) fn poll<T>(
+    /// Sends what it can of `data`.
+    pub(super) fn poll_write(
         &self,
         cx: &Context<'_>,
-        sends: bool,
-        step: impl FnOnce(&mut ChannelState, &mut Outbox) -> Option<T>,
-    ) -> Poll<Result<T, Error>> {
+        lane: Lane,
+        data: &[u8],
+    ) -> Poll<Result<usize, Error>> {
         self.link.with(|state| {
-            let channel = state.connection.channel(self.id).ok_or(Error::Closed)?;
-            match step(channel, &mut state.transport.outbox) {
-                Some(done) => Poll::Ready(Ok(done)),
-                None if sends
-                    && !state.transport.outbox.has_room_for_data(channel.last_batch()) =>
-                {
-                    state.wait(&[Topic::Channel(self.id), Topic::Output], cx)
-                }
-                None => state.wait(&[Topic::Channel(self.id)], cx),
+            let (channel, out) = (
+                state.connection.channel(self.id).ok_or(Error::Closed)?,
+                &mut state.transport.outbox,
+            );
+            let is_bulk = !channel.has_terminal && !channel.has_ended();
+            if channel.has_terminal && !channel.is_served() {
+                state.pacer.note_keystroke();
             }
+            let allowance = if is_bulk { state.pacer.allowance() } else { usize::MAX };
+            if allowance == 0 {
+                return state.wait(&[Topic::Channel(self.id), Topic::Connection], cx);
+            }
+            let Some(sent) = channel.poll_write(lane, data.get(..allowance).unwrap_or(data), out)
+            else {
+                let topics = [Topic::Channel(self.id), Topic::Output];
+                let topics = if out.has_room_for_data(channel.last_batch()) {
+                    &topics[..1]
+                } else {
+                    &topics
+                };
+                return state.wait(topics, cx);
+            };
+            if let (true, Ok(count)) = (is_bulk, &sent) {
+                state.pacer.note_sent(*count, &mut state.connection, out);
+            }
+            Poll::Ready(sent)
         })
     }
 
+    /// The next data of `lane`, which is empty at its end.
+    pub(super) fn poll_read(&self, cx: &Context<'_>, lane: Lane) -> Poll<Result<Bytes, Error>> {
+        self.link.with(|state| {
+            let channel = state.connection.channel(self.id).ok_or(Error::Closed)?;
+            let Some(piece) = channel.poll_read(lane, &mut state.transport.outbox) else {
+                return state.wait(&[Topic::Channel(self.id)], cx);
+            };
+            if channel.has_terminal && channel.is_served() {
+                state.pacer.note_keystroke();
+            }
+            Poll::Ready(Ok(piece))
+        })
+    }
+
+    /// Ends the data, once that would not be held back.
+    pub(super) fn poll_end(&self, cx: &Context<'_>) -> Poll<Result<(), Error>> {
+        self.link.with(|state| {
+            let (channel, out) = (
+                state.connection.channel(self.id).ok_or(Error::Closed)?,
+                &mut state.transport.outbox,
+            );
+            if !channel.has_ended() && !out.has_room() {
+                return state.wait(&[Topic::Channel(self.id), Topic::Output], cx);
+            }
+            channel.send_eof(out);
+            Poll::Ready(Ok(()))
+        })
+    }
+
+    /// Waits until `step` gives something.
     pub(crate) async fn until<T>(
         &self,
         mut step: impl FnMut(&mut ChannelState, &mut Outbox) -> Option<T>,
     ) -> Result<T, Error> {
-        poll_fn(|cx| self.poll(cx, false, &mut step)).await
+        let mut poll = |state: &mut State, cx: &Context<'_>| {
+            let done = step(
+                state.connection.channel(self.id).ok_or(Error::Closed)?,
+                &mut state.transport.outbox,
+            );
+            done.map_or_else(
+                || state.wait(&[Topic::Channel(self.id)], cx),
+                |done| Poll::Ready(Ok(done)),
+            )
+        };
+        poll_fn(|cx| self.link.with(|state| poll(state, cx))).await
     }
 
     pub(crate) fn finish(&self, exit: &Exit) {

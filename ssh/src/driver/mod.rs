@@ -7,6 +7,7 @@
 mod handle;
 mod handshake;
 mod link;
+mod pacer;
 mod shared;
 mod streams;
 mod task;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
+use super::pacer::Pacer;
 use crate::Error;
 use crate::connection::{ChannelId, Connection};
 use crate::transport::Transport;
@@ -13,6 +14,7 @@ pub(super) struct Shared(Mutex<State>);
 pub(crate) struct State {
     pub transport: Transport,
     pub connection: Connection,
+    pub(super) pacer: Pacer,
     /// Why it has ended, or is ending.
     pub(super) end: Option<Error>,
     /// Whether the task is over.
@@ -95,6 +97,7 @@ impl Shared {
         let state = State {
             transport,
             connection,
+            pacer: Pacer::default(),
             end: None,
             is_done: false,
             is_leaving: false,

@@ -6,11 +6,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
-use tokio::io::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf, copy_buf};
+use tokio::io::{
+    AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, ReadBuf,
+    copy_buf,
+};
 
 use super::Handle;
 use super::shared::Topic;
 use crate::connection::{Event, Lane};
+
+/// The most that are taken at one time.
+const PIECES: usize = 8;
 
 /// The data that comes on a channel. The peer may send more as this is read. Dropping it discards
 /// the rest.
@@ -105,15 +111,26 @@ impl ChannelReader {
     pub(crate) fn new(handle: Arc<Handle>, lane: Lane) -> Self {
         Self { handle, lane, piece: Bytes::new(), tells: false }
     }
+
+    /// Waits for data, and takes what has come with no copy, for a vectored write. It is empty at the end.
+    pub async fn pieces(&mut self) -> io::Result<Vec<Bytes>> {
+        self.fill_buf().await?;
+        let mut pieces =
+            Vec::from_iter(Some(std::mem::take(&mut self.piece)).filter(|it| !it.is_empty()));
+        self.handle.act(|channel, out| {
+            while pieces.len() < PIECES && channel.has_unread(self.lane) {
+                pieces.extend(channel.poll_read(self.lane, out));
+            }
+        });
+        Ok(pieces)
+    }
 }
 
 impl AsyncBufRead for ChannelReader {
     fn poll_fill_buf(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<&[u8]>> {
         let this = self.get_mut();
         if this.piece.is_empty() {
-            this.piece = ready!(
-                this.handle.poll(cx, false, |channel, out| channel.poll_read(this.lane, out))
-            )?;
+            this.piece = ready!(this.handle.poll_read(cx, this.lane))?;
             this.tells &= !this.piece.is_empty();
         }
         Poll::Ready(Ok(&this.piece))
@@ -174,9 +191,7 @@ impl AsyncWrite for ChannelWriter {
         cx: &mut Context<'_>,
         data: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.handle
-            .poll(cx, true, |channel, out| channel.poll_write(self.lane, data, out))
-            .map(|sent| Ok(sent??))
+        self.handle.poll_write(cx, self.lane, data).map_err(Into::into)
     }
 
     /// Waits until the data is written to the stream under the connection.
@@ -194,10 +209,7 @@ impl AsyncWrite for ChannelWriter {
     /// One message ends both standard output and standard error, so only the first sends it.
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if self.lane == Lane::Data {
-            let sent = self.handle.poll(cx, true, |channel, out| {
-                (channel.has_ended() || out.has_room()).then(|| channel.send_eof(out))
-            });
-            ready!(sent)?;
+            ready!(self.handle.poll_end(cx))?;
         }
         self.poll_flush(cx)
     }

@@ -21,6 +21,8 @@ use crate::{Error, Settings};
 
 /// How long a connection that has ended may take to write out what it has.
 const LINGER: Duration = Duration::from_secs(5);
+/// The bytes from which a round is one of a bulk transfer.
+const BULK: usize = 16 << 10;
 
 struct Task {
     wire: Wire,
@@ -112,16 +114,20 @@ impl Task {
                 Some(cx.waker().clone());
             Ok::<_, Error>(!state.transport.outbox.is_congested())
         })?;
+        let mut size = self.wire.output.bytes().len();
         let mut is_busy = self.is_writing && self.poll_send(cx)?.is_ready();
         if may_read && (self.has_input || self.wire.poll_fill(cx)?.is_ready()) {
+            size = size.max(self.wire.input.len());
             let signing = self.shared.with(|state| dispatch(state, &mut self.wire))?;
             (self.has_input, self.silence, is_busy) = (signing.is_some(), None, true);
             if let Some(signing) = signing {
                 return Poll::Ready(Ok(signing));
             }
         }
-        if is_busy {
-            // Unlike a plain wake, this also lets the future of `block_on` run first.
+        if is_busy && size < BULK {
+            cx.waker().wake_by_ref();
+        } else if is_busy {
+            // Unlike a plain wake, this also lets the future of `block_on` run first. It costs a system call.
             let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
         Poll::Pending
@@ -202,6 +208,7 @@ fn dispatch(state: &mut State, wire: &mut Wire) -> Result<Option<Received>, Erro
             other => break other,
         }
     };
+    state.pacer.note_replies(&mut state.connection, &mut state.transport.outbox);
     if progress(state) != before || state.is_leaving {
         state.wake(Topic::Output);
     }

@@ -5,6 +5,7 @@ mod client;
 mod config;
 mod daemon;
 mod modes;
+mod pages;
 mod sockets;
 
 pub use client::main as client;

@@ -2,14 +2,17 @@
 
 use std::future::poll_fn;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::PermissionsExt;
-use std::task::{Context, Poll};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use std::{fs, io};
 
 use rustix::io::Errno;
 use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host};
 
 use super::config::{Family, Mask};
@@ -167,4 +170,48 @@ pub(super) async fn connect(endpoint: &Endpoint) -> io::Result<OwnedFd> {
 /// Reads, writes and shuts down a connected socket of any family, which does not block.
 pub(super) fn stream(socket: impl Into<OwnedFd>) -> io::Result<UnixStream> {
     UnixStream::from_std(socket.into().into())
+}
+
+/// A socket that acknowledges its first packets at once. Until its session runs, OpenSSH holds a small packet
+/// back until the one before is acknowledged, and Linux would wait 40 ms for a reply to carry that.
+#[derive(Debug)]
+pub(super) struct Prompt {
+    socket: TcpStream,
+    /// The reads that are yet to be acknowledged at once.
+    reads: Range<u8>,
+}
+
+impl Prompt {
+    pub(super) fn new(socket: TcpStream) -> Self {
+        Self { socket, reads: 0..24 }
+    }
+}
+
+impl AsyncRead for Prompt {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))?;
+        Poll::Ready(self.reads.next().map_or(Ok(()), |_| self.socket.set_quickack(true)))
+    }
+}
+
+impl AsyncWrite for Prompt {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        data: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write(cx, data)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(cx)
+    }
 }

@@ -108,7 +108,7 @@ fn an_unknown_host_and_a_passphrase_are_asked_about_and_a_changed_key_is_refused
             type wrong; until_true '[ $(tmux capture-pane -p | grep -c "Enter passphrase") = 2 ]'
             type 'open up'; screen '^in$'; screen status0; same $(tmux capture-pane -p | grep -c 'open up') 0
             ssh-keygen -F 127.0.0.1 -f $home/.ssh/known_hosts | grep -q '^|1|'
-            type 'clear; stty -g >before; melange-ssh box; stty -g >after'; screen 'Enter passphrase'
+            type 'clear; echo cleared; stty -g >before; melange-ssh box; stty -g >after'; screen '^cleared'; screen 'Enter passphrase'
             kill $(pgrep -x melange-ssh --ns $$ --nslist net); until_true "cmp $home/before $home/after"
             type 'clear; melange-ssh -o PubkeyAuthentication=no -f box echo by password; echo left$?'; screen 'password: '
             type sesame; screen left0; screen 'by password'

@@ -22,7 +22,7 @@ fn one_user_cannot_reach_the_files_or_the_sockets_of_another() {
         SSH_AUTH_SOCK=/run/agent ssh -A -R /run/home/other/socket:127.0.0.1:7 other@server 'echo $SSH_AUTH_SOCK | tee secret; exec sleep 100' >agent &
         until_true '[ -s agent ]'
         fails 1 'Permission denied' ssh server cat /run/home/other/secret
-        fails 1 'Permission denied' $NEW/scp -S /run/bin/ssh server:/run/home/other/secret .
+        fails 1 'other/secret: No such file' $NEW/scp -S /run/bin/ssh server:/run/home/other/secret .
         fails 1 'Permission denied' $NEW/scp -S /run/bin/ssh config server:/run/home/other/
         for socket in /run/home/other/socket $(cat agent) /run/agent; do fails 255 'open failed' ssh -W $socket server; done
         same $(printf hello | ssh -W /run/home/other/socket other@server) HELLO

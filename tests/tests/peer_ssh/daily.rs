@@ -53,9 +53,9 @@ fn a_full_screen_program_follows_its_terminal_which_is_always_restored() {
         type 'stty size' Enter; screen '^45 100'; type 'exit 3' Enter
         screen back0; cmp before after
 
-        type 'clear; ssh server; echo escaped$?; stty -g >after' Enter; screen 'tester@'
+        type 'rm after; clear; echo second; ssh server; echo escaped$?; stty -g >after' Enter; screen '^second'; screen 'tester@'
         type Enter '~.'; screen escaped255; until_true 'cmp before after'
-        type 'clear; sh -c "echo \$\$ >pid; exec ssh server"; echo killed$?; stty -g >after' Enter; screen 'tester@'
+        type 'rm after; clear; echo third; sh -c "echo \$\$ >pid; exec ssh server"; echo killed$?; stty -g >after' Enter; screen '^third'; screen 'tester@'
         kill $(cat pid); screen killed255; until_true 'cmp before after'"#,
     );
 }

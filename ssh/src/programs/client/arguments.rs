@@ -213,6 +213,11 @@ fn switches(matches: &ArgMatches) -> impl Iterator<Item = Line> {
             _ => value,
         };
         all.extend(last.map(|(position, _)| (position, Line::of_flag(letter, keyword, value))));
+        if letter == 'N' {
+            all.extend(
+                last.map(|(position, _)| (position, Line::of_flag(letter, "RequestTTY", "no"))),
+            );
+        }
     }
     all.sort_by_key(|(position, _)| *position);
     all.into_iter().rev().map(|(_, line)| line)

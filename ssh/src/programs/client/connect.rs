@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::{AsyncRead, ReadBuf};
-use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::net::{TcpSocket, lookup_host};
 use tokio::process::{Child, ChildStdout};
 use tokio::time::{sleep, timeout};
 
@@ -24,6 +24,7 @@ use super::target::Target;
 use crate::client::Client;
 use crate::keys::{HostKeyError, KnownHosts};
 use crate::programs::config::{Level, Line, MAX_DEPTH, Value};
+use crate::programs::sockets::Prompt;
 use crate::{Error, Stream};
 
 /// Logs in to `target`, which is `depth` jumps before the destination. Its own jump hosts are looked up in `file`.
@@ -104,7 +105,7 @@ fn jump(Jumps(before, last): &Jumps, level: Level, file: Option<&str>) -> Result
     config::resolve(&Request { host: last.host.clone(), lines, command: None }, file)
 }
 
-async fn direct(target: &Target, host: &str, patience: Duration) -> Result<TcpStream> {
+async fn direct(target: &Target, host: &str, patience: Duration) -> Result<Prompt> {
     let options = &target.options;
     let addresses: Vec<_> = lookup_host((host, options.port))
         .await
@@ -139,7 +140,7 @@ async fn direct(target: &Target, host: &str, patience: Duration) -> Result<TcpSt
                 .await
                 .unwrap_or_else(|_| Err(anyhow!("Connection timed out")))
             {
-                Ok(stream) => return Ok(stream),
+                Ok(stream) => return Ok(Prompt::new(stream)),
                 Err(error) => failure = error,
             }
         }

@@ -2,22 +2,23 @@
 //! thread of its own.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
+use crate::programs::pages::Pages;
 use crate::{ChannelReader, ChannelWriter};
 
 /// Sends standard input, and then its end. It fails only if that cannot be read.
 pub(super) fn send(mut channel: ChannelWriter) -> JoinHandle<io::Result<()>> {
     spawn_blocking(move || {
-        let mut buffer = vec![0; 256 << 10];
+        let mut buffer = Pages::new(256 << 10);
         loop {
             let data = read(&mut buffer)?;
             // A channel that is closed shows in the program's end.
@@ -53,9 +54,13 @@ pub(super) fn receive(
 ) -> JoinHandle<io::Result<()>> {
     spawn_blocking(move || {
         let runtime = Handle::current();
-        while let Ok(data @ [_, ..]) = runtime.block_on(channel.fill_buf()) {
-            let count = patiently(output, PollFlags::OUT, || rustix::io::write(output, data))?;
-            channel.consume(count);
+        while let Ok(pieces @ [_, ..]) = runtime.block_on(channel.pieces()).as_deref() {
+            let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+            let mut rest = slices.as_mut_slice();
+            while !rest.is_empty() {
+                let count = patiently(output, PollFlags::OUT, || rustix::io::writev(output, rest))?;
+                IoSlice::advance_slices(&mut rest, count);
+            }
         }
         Ok(())
     })

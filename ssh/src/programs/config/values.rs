@@ -149,7 +149,7 @@ pub(crate) use choice;
 choice! {
     /// How much to log.
     Level {
-        Quiet = "SILENT" | "QUIET",
+        Quiet = "QUIET" | "SILENT",
         Fatal = "FATAL",
         Error = "ERROR",
         Info = "INFO",

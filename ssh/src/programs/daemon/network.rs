@@ -16,6 +16,7 @@ use super::message::{MessageBody as Body, MessageBodyBuilder as Ask};
 use super::options::Options;
 use super::{relay, sandbox};
 use crate::keys::{Credential, Signer};
+use crate::programs::sockets::Prompt;
 use crate::server::{
     Attempt, Connection, Identity, Methods, Offered, Permissions, Policy, Request, Server, Verdict,
 };
@@ -63,7 +64,7 @@ pub(super) async fn run(link: Link) -> Result<()> {
     let server = Server::new(keys.next().ok_or_else(unexpected)??, monitor.clone())
         .settings(Options::parse(options)?.settings());
     let server = keys.try_fold(server, |server, key| key.map(|key| server.key(key)))?;
-    let cause = match server.accept(socket, Some(client)).await {
+    let cause = match server.accept(Prompt::new(socket), Some(client)).await {
         Ok(connection) => {
             serve(connection, Link::new(monitor.0.user.get().ok_or_else(unexpected)?.try_clone()?)?)
                 .await?

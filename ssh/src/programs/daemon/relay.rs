@@ -1,12 +1,12 @@
 //! Joining channels to the descriptors that the user process opens.
 
-use std::io;
-use std::os::fd::OwnedFd;
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 use std::rc::Rc;
 
 use anyhow::{Result, bail};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_buf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::sync::SetOnce;
 use tokio::task::{JoinSet, spawn_local};
@@ -17,6 +17,7 @@ use super::message::{
     MessageRunVariablesItemBuilder as VariableBuilder, TerminalRequestBuilder,
     TerminalRequestModesItemBuilder as ModeBuilder, Where,
 };
+use crate::programs::pages::Pages;
 use crate::programs::{modes, sockets};
 use crate::server::{Control, Event, ListenOffer, Session, SessionOffer};
 use crate::{ChannelReader, ChannelWriter, Endpoint, Exit, Offer, Program, Size};
@@ -161,30 +162,40 @@ async fn request(offer: &SessionOffer, user: &Link) -> Result<Link> {
 }
 
 /// If the program closes its input, the rest is discarded.
-async fn feed(mut stdin: ChannelReader, mut pipe: Sender) -> io::Result<u64> {
-    let first = copy_buf(&mut (&mut stdin).take(PIPE[1] as u64), &mut pipe).await?;
-    if first == PIPE[1] as u64 {
-        widen(&pipe);
-    }
-    copy_buf(&mut stdin, &mut pipe).await
-}
-
-async fn from_pipe(mut pipe: Receiver, channel: &mut ChannelWriter) -> io::Result<()> {
-    let (mut buffer, mut total) = (Vec::with_capacity(PIPE[1]), 0_usize);
-    while pipe.read_buf(&mut buffer).await? > 0 {
-        if total < PIPE[0] && total.saturating_add(buffer.len()) >= PIPE[0] {
-            widen(&pipe);
+async fn feed(mut stdin: ChannelReader, mut pipe: Sender) -> io::Result<()> {
+    let mut total = 0;
+    while let pieces @ [_, ..] = stdin.pieces().await?.as_slice() {
+        let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+        let mut rest = slices.as_mut_slice();
+        while !rest.is_empty() {
+            let count = pipe.write_vectored(rest).await?;
+            IoSlice::advance_slices(&mut rest, count);
+            widen(&pipe, &mut total, count);
         }
-        total = total.saturating_add(buffer.len());
-        channel.write_all(&buffer).await?;
-        buffer.clear();
     }
     Ok(())
 }
 
-/// A user may have only so much memory in pipes, so just the busy ones get more, and perhaps not those.
-fn widen(pipe: &impl std::os::fd::AsFd) {
-    let _ = rustix::pipe::fcntl_setpipe_size(pipe, PIPE[1]);
+async fn from_pipe(mut pipe: Receiver, channel: &mut ChannelWriter) -> io::Result<()> {
+    let (mut buffer, mut total) = (Pages::new(PIPE[1]), 0);
+    while let count @ 1.. = pipe.read(&mut buffer).await? {
+        if count < buffer.len() {
+            // The pipe is empty. To find that by reading would delay what has been read.
+            let _ = pipe.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+        }
+        widen(&pipe, &mut total, count);
+        channel.write_all(buffer.get(..count).unwrap_or_default()).await?;
+    }
+    Ok(())
+}
+
+/// Counts the bytes through a pipe. A user may have only so much memory in pipes, so just the busy
+/// ones get more, and perhaps not those.
+fn widen(pipe: &impl AsFd, total: &mut usize, count: usize) {
+    let before = std::mem::replace(total, total.saturating_add(count));
+    if before < PIPE[0] && *total >= PIPE[0] {
+        let _ = rustix::pipe::fcntl_setpipe_size(pipe, PIPE[1]);
+    }
 }
 
 /// Copies until no one has the terminal open, or its program has ended and it is empty.

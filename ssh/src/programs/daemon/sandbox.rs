@@ -61,6 +61,7 @@ pub(super) fn enter() -> Result<()> {
             vec![libc::F_GETFD, libc::F_GETFL, libc::F_DUPFD_CLOEXEC, libc::F_SETPIPE_SZ],
         ),
         (libc::SYS_ioctl, vec![libc::TIOCSWINSZ.try_into()?]),
+        (libc::SYS_setsockopt, vec![libc::IPPROTO_TCP]),
         (libc::SYS_socketpair, vec![libc::SOCK_STREAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK]),
     ];
     let rule = |value: libc::c_int| {

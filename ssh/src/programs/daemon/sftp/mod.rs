@@ -15,6 +15,7 @@ use rustix::fs::Mode;
 
 use super::options::Options;
 use crate::programs::config::{Line, Mask, Value, expand};
+use crate::programs::pages::Pages;
 
 /// The largest message, with its length.
 const MAX_MESSAGE: usize = (256 << 10) + 4;
@@ -101,7 +102,7 @@ pub(super) fn serve(
     home: &str,
 ) -> Result<()> {
     let mut server = Server::new(flags, flags.start(user, home)?, home);
-    let (mut buffer, mut unread, mut replies) = (vec![0; 2 * MAX_MESSAGE], 0..0, Vec::new());
+    let (mut buffer, mut unread, mut replies) = (Pages::new(2 * MAX_MESSAGE), 0..0, Vec::new());
     loop {
         let bytes = buffer.get(unread.clone()).unwrap_or_default();
         let size = match Sftp::parse(bytes) {

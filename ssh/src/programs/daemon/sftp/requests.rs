@@ -19,6 +19,7 @@ use rustix::io::Errno;
 
 use super::attributes::{self, Names, Target};
 use super::{Flags, with_mask};
+use crate::programs::pages::Pages;
 
 /// The most data in a message, which leaves room for the rest of it.
 const MAX_DATA: usize = 255 << 10;
@@ -49,7 +50,7 @@ pub(super) struct Server<'a> {
     home: &'a str,
     handles: HashMap<Vec<u8>, Open>,
     opened: u64,
-    data: Vec<u8>,
+    data: Pages,
     names: Names,
 }
 
@@ -108,7 +109,7 @@ impl<'a> Server<'a> {
             home,
             handles: HashMap::new(),
             opened: 0,
-            data: vec![0; MAX_DATA],
+            data: Pages::new(MAX_DATA),
             names: Names::default(),
         }
     }
@@ -405,7 +406,7 @@ fn copy(
         return Err(Errno::INVAL.into());
     }
     let (mut left, mut buffer) =
-        (if count == 0 { one.len().saturating_sub(source) } else { count }, vec![0; MAX_DATA]);
+        (if count == 0 { one.len().saturating_sub(source) } else { count }, Pages::new(MAX_DATA));
     while left > 0 {
         let piece = buffer
             .get_mut(..MAX_DATA.min(left.try_into().unwrap_or(usize::MAX)))
