@@ -24,6 +24,8 @@ use crate::{ChannelReader, ChannelWriter, Endpoint, Exit, Offer, Program, Size};
 
 /// What a pipe holds at first, and once a program has filled it.
 const PIPE: [usize; 2] = [64 << 10, 256 << 10];
+/// The size of a buffer until a read has filled it.
+const FIRST_READ: usize = 16 << 10;
 /// The most that is taken from a terminal after its program has ended, as others may write on.
 const MAX_LEFT: usize = 1 << 20;
 
@@ -177,7 +179,7 @@ async fn feed(mut stdin: ChannelReader, mut pipe: Sender) -> io::Result<()> {
 }
 
 async fn from_pipe(mut pipe: Receiver, channel: &mut ChannelWriter) -> io::Result<()> {
-    let (mut buffer, mut total) = (Pages::new(PIPE[1]), 0);
+    let (mut buffer, mut total) = (Pages::new(FIRST_READ), 0);
     while let count @ 1.. = pipe.read(&mut buffer).await? {
         if count < buffer.len() {
             // The pipe is empty. To find that by reading would delay what has been read.
@@ -185,6 +187,9 @@ async fn from_pipe(mut pipe: Receiver, channel: &mut ChannelWriter) -> io::Resul
         }
         widen(&pipe, &mut total, count);
         channel.write_all(buffer.get(..count).unwrap_or_default()).await?;
+        if count == FIRST_READ && count == buffer.len() {
+            buffer = Pages::new(PIPE[1]);
+        }
     }
     Ok(())
 }
