@@ -105,8 +105,8 @@ fn a_reload_loses_no_query_and_leaves_no_stale_answer() {
                 assert_eq!(
                     Reply::of(&asker.over_udp(&query("v.example TXT")).unwrap()).answer.len(),
                     1
-                )
-            })
+                );
+            });
         });
         for version in 1..10 {
             fs::write(server.path("example.zone"), format!("{APEX}v TXT {version}")).unwrap();

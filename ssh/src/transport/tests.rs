@@ -34,7 +34,7 @@ impl Side {
             match received {
                 Received::Message(payload) => self.messages.push(payload),
                 Received::Sign { algorithm, hash, .. } => {
-                    self.transport.signed(&self.key.sign_now(algorithm, &hash)?)?
+                    self.transport.signed(&self.key.sign_now(algorithm, &hash)?)?;
                 }
                 Received::Secured => {}
             }

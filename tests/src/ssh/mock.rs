@@ -158,7 +158,7 @@ impl Mock {
                 Some(Received::Message(payload)) => return Ok(payload),
                 Some(Received::Secured) => return Ok(BytesMut::new()),
                 Some(Received::Sign { algorithm, hash, .. }) => {
-                    self.transport.signed(&HOST.sign_now(algorithm, &hash)?)?
+                    self.transport.signed(&HOST.sign_now(algorithm, &hash)?)?;
                 }
                 None => {
                     self.input.reserve(64 << 10);

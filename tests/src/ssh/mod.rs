@@ -84,7 +84,9 @@ impl Handler for Programs {
                     .await?;
             }
             "count" => {
-                stdout.write_all(copy_buf(stdin, &mut sink()).await?.to_string().as_bytes()).await?
+                stdout
+                    .write_all(copy_buf(stdin, &mut sink()).await?.to_string().as_bytes())
+                    .await?;
             }
             "zeros" => _ = copy_buf(&mut zeros(count), stdout).await?,
             "both" => {

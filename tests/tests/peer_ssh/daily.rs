@@ -22,7 +22,7 @@ fn commands_get_their_input_and_give_their_outputs_and_status() {
 #[test]
 fn git_rsync_scp_and_sftp_run_over_it() {
     Rig::both_ways(
-        r#"export GIT_SSH_COMMAND=ssh GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=tester
+        r"export GIT_SSH_COMMAND=ssh GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=tester
         mkdir -p 'tree/a b'; head -c 300000 /dev/urandom >'tree/a b/data'; echo é >tree/small; chmod 640 tree/small
         ssh server git init -q --bare -b main project.git
         git clone -q server:project.git first; cp -r tree first
@@ -35,7 +35,7 @@ fn git_rsync_scp_and_sftp_run_over_it() {
             $NEW/scp $protocol -q -S /run/bin/ssh -rp server:copy$protocol .; diff -r tree copy$protocol
             same $(stat -c %a-%Y copy$protocol/small) $(stat -c %a-%Y tree/small)
         done
-        printf 'put -R tree up\nget -R up down\n' | $NEW/sftp -S /run/bin/ssh -P 22 -b - server; diff -r tree down"#,
+        printf 'put -R tree up\nget -R up down\n' | $NEW/sftp -S /run/bin/ssh -P 22 -b - server; diff -r tree down",
     );
 }
 

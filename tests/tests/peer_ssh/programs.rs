@@ -112,7 +112,7 @@ impl Rig<'_> {
             (TcpListener::bind("127.0.0.1:7").unwrap(), UnixListener::bind("/run/shout").unwrap());
         fs::set_permissions("/run/shout", fs::Permissions::from_mode(0o777)).unwrap();
         thread::spawn(move || {
-            port.incoming().take(count).for_each(|stream| answer(stream.unwrap(), ""))
+            port.incoming().take(count).for_each(|stream| answer(stream.unwrap(), ""));
         });
         thread::spawn(move || {
             for stream in socket.incoming().take(count).map(Result::unwrap) {

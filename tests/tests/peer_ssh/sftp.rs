@@ -9,7 +9,7 @@ fn each_command_of_the_stock_client_does_what_it_does_with_openssh() {
         Rig::with(|rig| {
             let _server = rig.start(server, "");
             seen = rig.sh(
-                r#"seq 100000 >data; head -c 1000 data >part; touch -d 2020-02-02 data part
+                r"seq 100000 >data; head -c 1000 data >part; touch -d 2020-02-02 data part
                 mkdir /run/home/tester/many; (cd /run/home/tester/many; seq -f %0250g 450 | xargs touch)
                 $NEW/sftp -S /run/bin/ssh -b - server 2>&1 <<'END' | sed 's/[A-Z][a-z][a-z] [ 0-9][0-9] [0-9:]\{5\}/now/'
                     mkdir d
@@ -40,7 +40,7 @@ END
                 cmp data back; cmp data /run/home/tester/d/resumed; cmp data /run/home/tester/d/copied
                 echo df | $NEW/sftp -S /run/bin/ssh -b - server | awk 'NR == 3 { print $1 }'
                 $NEW/scp -S /run/bin/ssh 'server:~tester/d/moved' tilde; cmp data tilde
-                cd /run/home/tester/d; stat -c '%n %A %h %U %G %s' *"#,
+                cd /run/home/tester/d; stat -c '%n %A %h %U %G %s' *",
             );
         });
         let mut lines: Vec<_> = seen

@@ -32,7 +32,7 @@ async fn a_half_closed_tunnel_gets_its_whole_reply_while_another_never_connects(
     let (stuck, place) = (client.clone(), target.local_addr().unwrap());
     let stuck = tokio::spawn(async move { stuck.connect(("never", 1)).await });
     tokio::join!(async { reply_late(target.accept().await.unwrap().0).await }, async {
-        assert_late_reply(client.connect(place).await.unwrap()).await
+        assert_late_reply(client.connect(place).await.unwrap()).await;
     });
 
     // The far end has closed before we send.

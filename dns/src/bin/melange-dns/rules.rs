@@ -59,10 +59,10 @@ pub(crate) fn remote(text: &str, keys: &[Arc<Key>]) -> Result<Remote> {
         match (words.next(), words.next()) {
             (None, _) => return Ok(remote),
             (Some("key"), Some(name)) if remote.key.is_none() => {
-                remote.key = Some(key(name, keys)?.clone())
+                remote.key = Some(key(name, keys)?.clone());
             }
             (Some("from"), Some(source)) if remote.source.is_none() => {
-                remote.source = Some(source.parse()?)
+                remote.source = Some(source.parse()?);
             }
             _ => bail!("expected an address, and perhaps `key NAME` and `from ADDRESS`"),
         }

@@ -66,7 +66,7 @@ pub(super) async fn ask(question: String, echo: bool) -> Option<Secret> {
 fn ask_on(mut terminal: &File, question: &str, echo: bool) -> io::Result<Secret> {
     if !echo {
         alter(terminal, |settings| {
-            settings.local_modes.remove(LocalModes::ECHO | LocalModes::ECHONL)
+            settings.local_modes.remove(LocalModes::ECHO | LocalModes::ECHONL);
         })?;
     }
     let answer = terminal.write_all(question.as_bytes()).and_then(|()| first_line(terminal));

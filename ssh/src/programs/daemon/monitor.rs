@@ -188,7 +188,7 @@ impl Monitor<'_> {
             let checked = account.check_rules(&options, self.client.ip());
             checked
                 .inspect_err(|cause| {
-                    log!(Info, "User {name} from {} not allowed because {cause}", client.host)
+                    log!(Info, "User {name} from {} not allowed because {cause}", client.host);
                 })
                 .is_ok()
         });
