@@ -1,6 +1,7 @@
 //! Rate limits and cookies.
 
 #![cfg(test)]
+#![allow(clippy::arithmetic_side_effects, reason = "an overflow fails the test")]
 
 use std::net::SocketAddr;
 

@@ -20,7 +20,7 @@ fn trust(server: &Daemon, ds: Option<String>) {
     let printed =
         || Some(fs::read_to_string(server.path("out")).unwrap()).filter(|it| it.ends_with('\n'));
     let ds = ds.unwrap_or_else(|| eventually(printed));
-    let [.., tag, algorithm, kind, digest] = Vec::from_iter(ds.split_whitespace())[..] else {
+    let [.., tag, algorithm, kind, digest] = ds.split_whitespace().collect::<Vec<_>>()[..] else {
         panic!("{ds}")
     };
     let anchor =
@@ -124,9 +124,9 @@ fn updates_reloads_and_restarts_keep_a_zone_valid_under_either_algorithm() {
             assert_all_valid(&server);
             let server = server.restart(|_| ());
             assert_all_valid(&server);
-            ["new.example TXT", "edited.example TXT"]
-                .iter()
-                .for_each(|it| assert_valid(&server, it, true));
+            for question in ["new.example TXT", "edited.example TXT"] {
+                assert_valid(&server, question, true);
+            }
         });
     }
 }

@@ -43,8 +43,10 @@ impl Other {
         for name in ["example", "second"] {
             fs::write(folder.path().join(format!("{name}.zone")), zone()).unwrap();
         }
-        let (log, words) =
-            (File::create(folder.path().join("log")).unwrap(), Vec::from_iter(command.split(' ')));
+        let (log, words) = (
+            File::create(folder.path().join("log")).unwrap(),
+            command.split(' ').collect::<Vec<_>>(),
+        );
         let mut command = Command::new(words[0]);
         let process =
             Peer::start(command.args(&words[1..]).arg(folder.path().join("config")).stderr(log));

@@ -16,8 +16,9 @@ use crate::transport::Outbox;
 const TYPING: Duration = Duration::from_secs(3);
 /// The bytes that each request stands for.
 const STEP: usize = 32 << 10;
-/// The fewest and the most requests that may be unanswered.
-const FLIGHT: (usize, usize) = (2, 256);
+/// The requests that may always be unanswered, and how many more while replies are prompt.
+const FLIGHT: usize = 2;
+const MAX_EXTRA: usize = 256;
 
 #[derive(Debug, Default)]
 pub(super) struct Pacer {
@@ -25,7 +26,7 @@ pub(super) struct Pacer {
     /// The requests that are not answered, and the bytes that have followed the last.
     marks: VecDeque<(Ticket, Instant)>,
     unmarked: usize,
-    /// How many more than the fewest may be.
+    /// How many more than [`FLIGHT`] may be.
     extra: usize,
     fastest: Option<Duration>,
 }
@@ -43,7 +44,7 @@ impl Pacer {
         }
         match self.typed {
             None => usize::MAX,
-            Some(_) if self.marks.len() >= self.extra.saturating_add(FLIGHT.0) => 0,
+            Some(_) if self.marks.len() >= self.extra.saturating_add(FLIGHT) => 0,
             Some(_) => STEP,
         }
     }
@@ -74,7 +75,7 @@ impl Pacer {
                 *self.fastest.insert(self.fastest.map_or(time, |fastest| fastest.min(time)));
             let is_prompt = time.saturating_sub(fastest).saturating_mul(4) <= fastest;
             self.extra = if is_prompt {
-                self.extra.saturating_add(1).min(FLIGHT.1 - FLIGHT.0)
+                self.extra.saturating_add(1).min(MAX_EXTRA)
             } else {
                 self.extra.saturating_sub(1)
             };

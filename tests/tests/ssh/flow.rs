@@ -204,7 +204,11 @@ async fn the_largest_window_is_used_and_unknown_data_returns_its_credit() {
             };
             window = bytes;
         }
-        mock.send(&SshBodyBuilder::ChannelExtendedData { channel, stream: 5, data: &[0; 32768] });
+        mock.send(&SshBodyBuilder::ChannelExtendedData {
+            channel,
+            stream: 5,
+            data: &vec![0; 32768],
+        });
         window -= 32768;
     }
 }

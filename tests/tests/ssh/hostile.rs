@@ -246,7 +246,8 @@ async fn windows_and_packet_sizes_out_of_range_are_refused() {
 
     let mut mock = mock_client().await;
     let channel = mock.open(0, 1).await;
-    (0..65).for_each(|_| mock.send(&SshBodyBuilder::ChannelData { channel, data: &[0; 32768] }));
+    (0..65)
+        .for_each(|_| mock.send(&SshBodyBuilder::ChannelData { channel, data: &vec![0; 32768] }));
     assert!(mock.end().await.ends_with("data beyond the window"));
 
     let (client, mut mock) = mock_server().await;
