@@ -13,7 +13,10 @@ macro_rules! checks {
 static GROUPS: LazyLock<[Vec<Check>; 2]> = LazyLock::new(|| {
     let mut groups = [Vec::new(), Vec::new()];
     for (module, check) in melange_tests::with_specs!(checks) {
-        groups[usize::from(["bgp", "dhcp", "dns", "ninep", "sftp", "socks", "ssh"].contains(&module))].push(check);
+        groups[usize::from(
+            ["bgp", "dhcp", "dns", "ninep", "sftp", "socks", "ssh"].contains(&module),
+        )]
+        .push(check);
     }
     groups
 });

@@ -126,6 +126,8 @@ fn the_daemon_names_the_file_the_line_and_the_cause() {
     for (lines, cause) in [
         ("Prot 22", "config:4: Prot: the keyword is not known"),
         ("Port 70000", "config:4: Port: expected a port from 1 to 65535, not \"70000\""),
+        ("# a\rDenyUsers x", "config:4: the line has a NUL or a lone CR"),
+        ("PermitOpen 80", "expected HOST:PORT"),
         ("Port", "config:4: Port: a value is missing"),
         ("Banner \"open", "config:4: Banner: a quote is not closed"),
         ("\x1b[2J 1", "config:4: \\u{1b}[2J"),

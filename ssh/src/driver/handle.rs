@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::Link;
 use super::shared::{State, Topic};
@@ -41,9 +42,10 @@ impl Handle {
             );
             let is_bulk = !channel.has_terminal && !channel.has_ended();
             if channel.has_terminal && !channel.is_served() {
-                state.pacer.note_keystroke();
+                state.pacer.note_keystroke(Instant::now());
             }
-            let allowance = if is_bulk { state.pacer.allowance() } else { usize::MAX };
+            let allowance =
+                if is_bulk { state.pacer.allowance(Instant::now()) } else { usize::MAX };
             if allowance == 0 {
                 return state.wait(&[Topic::Channel(self.id), Topic::Connection], cx);
             }
@@ -58,7 +60,9 @@ impl Handle {
                 return state.wait(topics, cx);
             };
             if let (true, Ok(count)) = (is_bulk, &sent) {
-                state.pacer.note_sent(*count, &mut state.connection, out);
+                state
+                    .pacer
+                    .note_sent(*count, Instant::now(), || state.connection.globals.ask(None, out));
             }
             Poll::Ready(sent)
         })
@@ -72,7 +76,7 @@ impl Handle {
                 return state.wait(&[Topic::Channel(self.id)], cx);
             };
             if channel.has_terminal && channel.is_served() {
-                state.pacer.note_keystroke();
+                state.pacer.note_keystroke(Instant::now());
             }
             Poll::Ready(Ok(piece))
         })

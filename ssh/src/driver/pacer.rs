@@ -9,9 +9,6 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::connection::{Connection, Ticket};
-use crate::transport::Outbox;
-
 /// How long after a keystroke another is expected.
 const TYPING: Duration = Duration::from_secs(3);
 /// The bytes that each request stands for.
@@ -20,25 +17,29 @@ const STEP: usize = 32 << 10;
 const FLIGHT: usize = 2;
 const MAX_EXTRA: usize = 256;
 
-#[derive(Debug, Default)]
-pub(super) struct Pacer {
+#[derive(Debug)]
+pub(super) struct Pacer<T> {
     typed: Option<Instant>,
     /// The requests that are not answered, and the bytes that have followed the last.
-    marks: VecDeque<(Ticket, Instant)>,
+    marks: VecDeque<(T, Instant)>,
     unmarked: usize,
     /// How many more than [`FLIGHT`] may be.
     extra: usize,
     fastest: Option<Duration>,
 }
 
-impl Pacer {
-    pub(super) fn note_keystroke(&mut self) {
-        self.typed = Some(Instant::now());
+impl<T> Pacer<T> {
+    pub(super) fn new() -> Self {
+        Self { typed: None, marks: VecDeque::new(), unmarked: 0, extra: 0, fastest: None }
+    }
+
+    pub(super) fn note_keystroke(&mut self, now: Instant) {
+        self.typed = Some(now);
     }
 
     /// The most bulk data to send now. With none, wait for a reply.
-    pub(super) fn allowance(&mut self) -> usize {
-        if self.typed.take_if(|typed| typed.elapsed() > TYPING).is_some() {
+    pub(super) fn allowance(&mut self, now: Instant) -> usize {
+        if self.typed.take_if(|typed| now.duration_since(*typed) > TYPING).is_some() {
             // The path may have changed by the next time.
             self.fastest = None;
         }
@@ -49,28 +50,21 @@ impl Pacer {
         }
     }
 
-    pub(super) fn note_sent(
-        &mut self,
-        count: usize,
-        connection: &mut Connection,
-        out: &mut Outbox,
-    ) {
+    /// It may call `ask` to send a request.
+    pub(super) fn note_sent(&mut self, count: usize, now: Instant, ask: impl FnOnce() -> T) {
         if self.typed.is_some() {
             self.unmarked = self.unmarked.saturating_add(count);
             if self.unmarked >= STEP {
                 self.unmarked = 0;
-                self.marks.push_back((connection.globals.ask(None, out), Instant::now()));
+                self.marks.push_back((ask(), now));
             }
         }
     }
 
-    /// Takes the replies that have come.
-    pub(super) fn note_replies(&mut self, connection: &mut Connection, out: &mut Outbox) {
-        while let Some((ticket, sent)) =
-            self.marks.pop_front_if(|(ticket, _)| connection.globals.poll_answer(*ticket).is_some())
-        {
-            connection.release_ticket(ticket, out);
-            let time = sent.elapsed();
+    /// Forgets the oldest requests, as long as they are `answered`.
+    pub(super) fn note_replies(&mut self, now: Instant, mut answered: impl FnMut(&T) -> bool) {
+        while let Some((_, sent)) = self.marks.pop_front_if(|(request, _)| answered(request)) {
+            let time = now.duration_since(sent);
             let fastest =
                 *self.fastest.insert(self.fastest.map_or(time, |fastest| fastest.min(time)));
             let is_prompt = time.saturating_sub(fastest).saturating_mul(4) <= fastest;
@@ -80,5 +74,31 @@ impl Pacer {
                 self.extra.saturating_sub(1)
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Duration, Instant, Pacer, STEP};
+
+    /// Sends all that is allowed, has it answered after `delay`, and gives the number of packets.
+    fn round(pacer: &mut Pacer<()>, now: &mut Instant, delay: u64) -> usize {
+        pacer.note_keystroke(*now);
+        let sent = std::iter::from_fn(|| {
+            (pacer.allowance(*now) == STEP).then(|| pacer.note_sent(STEP, *now, || ()))
+        })
+        .count();
+        *now = now.checked_add(Duration::from_millis(delay)).unwrap();
+        pacer.note_replies(*now, |()| true);
+        sent
+    }
+
+    #[test]
+    fn the_flight_grows_on_a_free_path_shrinks_in_a_queue_and_is_free_once_typing_stops() {
+        let (mut pacer, mut now) = (Pacer::new(), Instant::now());
+        assert_eq!(pacer.allowance(now), usize::MAX);
+        let flights = [40, 40, 45, 80, 80, 4000].map(|delay| round(&mut pacer, &mut now, delay));
+        assert_eq!(flights, [2, 4, 8, 16, 2, 2]);
+        assert_eq!(pacer.allowance(now), usize::MAX);
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::pacer::Pacer;
 use crate::Error;
-use crate::connection::{ChannelId, Connection};
+use crate::connection::{ChannelId, Connection, Ticket};
 use crate::transport::Transport;
 
 pub(super) struct Shared(Mutex<State>);
@@ -14,7 +14,7 @@ pub(super) struct Shared(Mutex<State>);
 pub(crate) struct State {
     pub transport: Transport,
     pub connection: Connection,
-    pub(super) pacer: Pacer,
+    pub(super) pacer: Pacer<Ticket>,
     /// Why it has ended, or is ending.
     pub(super) end: Option<Error>,
     /// Whether the task is over.
@@ -97,7 +97,7 @@ impl Shared {
         let state = State {
             transport,
             connection,
-            pacer: Pacer::default(),
+            pacer: Pacer::new(),
             end: None,
             is_done: false,
             is_leaving: false,

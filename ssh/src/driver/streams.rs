@@ -1,6 +1,6 @@
 //! Channels as streams.
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -112,8 +112,24 @@ impl ChannelReader {
         Self { handle, lane, piece: Bytes::new(), tells: false }
     }
 
-    /// Waits for data, and takes what has come with no copy, for a vectored write. It is empty at the end.
-    pub async fn pieces(&mut self) -> io::Result<Vec<Bytes>> {
+    /// Copies all that comes, from where it was decrypted, with vectored writes. `write` says how
+    /// many bytes it has taken.
+    pub async fn copy_with(
+        &mut self,
+        mut write: impl AsyncFnMut(&[IoSlice<'_>]) -> io::Result<usize>,
+    ) -> io::Result<()> {
+        while let pieces @ [_, ..] = self.pieces().await?.as_slice() {
+            let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
+            let mut rest = slices.as_mut_slice();
+            while !rest.is_empty() {
+                let count = write(rest).await?;
+                IoSlice::advance_slices(&mut rest, count);
+            }
+        }
+        Ok(())
+    }
+
+    async fn pieces(&mut self) -> io::Result<Vec<Bytes>> {
         self.fill_buf().await?;
         let mut pieces =
             Vec::from_iter(Some(std::mem::take(&mut self.piece)).filter(|it| !it.is_empty()));

@@ -208,7 +208,12 @@ fn dispatch(state: &mut State, wire: &mut Wire) -> Result<Option<Received>, Erro
             other => break other,
         }
     };
-    state.pacer.note_replies(&mut state.connection, &mut state.transport.outbox);
+    state.pacer.note_replies(Instant::now(), |ticket| {
+        let answer = state.connection.globals.poll_answer(*ticket);
+        answer
+            .inspect(|_| state.connection.release_ticket(*ticket, &mut state.transport.outbox))
+            .is_some()
+    });
     if progress(state) != before || state.is_leaving {
         state.wake(Topic::Output);
     }

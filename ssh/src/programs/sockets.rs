@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -25,7 +25,10 @@ const BACKLOG: i32 = 1024;
 pub(super) struct Acceptor {
     sockets: Vec<TcpListener>,
     unix: Option<UnixListener>,
-    path: Option<String>,
+    /// The path of that, and its file, which another may have replaced since.
+    file: Option<(String, (u64, u64))>,
+    /// The addresses that were wanted, and that this machine lacks.
+    pub missing: Vec<SocketAddr>,
 }
 
 /// How to listen.
@@ -50,7 +53,7 @@ impl Acceptor {
                 }
                 let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
                 socket.bind(&SockAddr::unix(path)?)?;
-                this.path = Some(path.clone());
+                this.file = Some((path.clone(), identity(path)?));
                 // No one can connect before it listens.
                 fs::set_permissions(path, fs::Permissions::from_mode(0o777 & !rules.mask.0))?;
                 socket.listen(BACKLOG)?;
@@ -64,6 +67,7 @@ impl Acceptor {
     /// machine lacks are passed over, as long as it has one.
     pub(super) fn listen_at(&mut self, wanted: Vec<SocketAddr>) -> io::Result<()> {
         self.sockets.retain(|socket| socket.local_addr().is_ok_and(|it| wanted.contains(&it)));
+        self.missing.clear();
         let mut missing = io::Error::from(Errno::ADDRNOTAVAIL);
         for mut address in wanted {
             if address.port() == 0 {
@@ -84,6 +88,7 @@ impl Acceptor {
                     if !is_missing {
                         return Err(missing);
                     }
+                    self.missing.push(address);
                 }
             }
         }
@@ -126,9 +131,18 @@ impl Acceptor {
 
 impl Drop for Acceptor {
     fn drop(&mut self) {
-        // Someone else may have removed it.
-        let _ = self.path.as_ref().map(fs::remove_file);
+        if let Some((path, own)) = &self.file
+            && identity(path).is_ok_and(|found| found == *own)
+        {
+            // There is no one to tell if it stays.
+            let _ = fs::remove_file(path);
+        }
     }
+}
+
+/// While a socket is open, no other file gets the number of its own.
+fn identity(path: &str) -> io::Result<(u64, u64)> {
+    fs::symlink_metadata(path).map(|file| (file.dev(), file.ino()))
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

@@ -19,7 +19,7 @@ Host web* !web9
 	DynamicForward *:1081
 	SendEnv LANG LC_* # comment
 	SendEnv -LC_* TZ
-	SetEnv A=1 "B=2 3"
+	SetEnv A=%h "B=2 ${HOME}"
 	SetEnv C=4
 host db
 	proxyjump first,admin@second:2022
@@ -32,6 +32,7 @@ host db
 	Include LAB/inner
 	EscapeChar ^]
 Host old
+	User %u-x
 	ProxyCommand nc -X 5 -x "proxy:1080" %h %p
 	Ciphers aes128-ctr,aes256-gcm@openssh.com
 	RequestTTY force
@@ -80,7 +81,7 @@ fn the_configuration_is_what_openssh_makes_of_it() {
                 -J u@[::1]:2,10.0.0.1 -q -N -n -P work db
                 -o ProxyJump=none -s -- db sftp
                 old
-                -i ed25519 -L 1:a:2 -L :3:b:4 -L /a:/b -R 5:c:6 -D 7 -g -e none -T ssh://me@old:99
+                -i ed25519 -L 1:a:2 -L :3:b:4 -L /a:/b -R 5:c:6 -D 7 -g -e none -T ssh://me%40home@old:99
                 -W a:1 web1
                 -oClearAllForwardings=yes -oForwardX11\ no -oPermitLocalCommand=no -x web1
                 -F none ::1
@@ -110,7 +111,7 @@ fn an_unknown_host_and_a_passphrase_are_asked_about_and_a_changed_key_is_refused
             ssh-keygen -F 127.0.0.1 -f $home/.ssh/known_hosts | grep -q '^|1|'
             type 'clear; echo cleared; stty -g >before; melange-ssh box; stty -g >after'; screen '^cleared'; screen 'Enter passphrase'
             kill $(pgrep -x melange-ssh --ns $$ --nslist net); until_true "cmp $home/before $home/after"
-            type 'clear; melange-ssh -o PubkeyAuthentication=no -f box echo by password; echo left$?'; screen 'password: '
+            type 'clear; melange-ssh -o PubkeyAuthentication=no -f box echo by password; echo left$?'; screen 'password:'
             type sesame; screen left0; screen 'by password'
 
             printf '#!/bin/sh\necho open up\n' >/run/bin/helper; chmod +x /run/bin/helper
@@ -137,6 +138,10 @@ fn it_ends_when_its_reader_its_server_or_its_patience_does() {
                 same "$(timeout 20 ssh -p $number -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null server yes | head -1; echo ${PIPESTATUS[0]})" $'y\n255'
             done
             fails 255 'standard output: No space left' sh -c 'ssh server echo lost >/dev/full'
+            same "$(ssh server echo detached 0>/dev/null)" detached
+            same "$(ssh -qtt server 'echo a; sleep 0.3; echo b; sleep 0.3; exit 5' </dev/null | head -c1; echo ${PIPESTATUS[0]})" a5
+            same "$(timeout 20 sh -c 'ssh -fN -L 1001:127.0.0.1:22 server 2>&1 | cat; echo left')" left
+            kill $(ss -Hltnp sport = :1001 | grep -om1 'pid=[0-9]*' | cut -d= -f2)
             fails 255 'Connection refused' ssh -p 9 server
             fails 255 'not answered in time' ssh -o ConnectTimeout=1 -o 'ProxyCommand sleep 100' server
             echo ProxyJump loop >loop; fails 255 'jump through itself' melange-ssh -F loop server

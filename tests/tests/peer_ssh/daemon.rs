@@ -53,7 +53,7 @@ fn a_dropped_connection_leaves_nothing_behind_but_what_was_detached() {
     with(
         "",
         r#"listener=$(ss -Hltnp sport = :22 | grep -om1 'pid=[0-9]*' | cut -d= -f2)
-        ours() { for pid in $(pgrep -x "$1"); do [ /proc/$pid/ns/net -ef /proc/$$/ns/net ]; echo $pid; done | wc -l; }
+        ours() { for pid in $(pgrep -x "$1"); do [ /proc/$pid/ns/net -ef /proc/$$/ns/net ] && echo $pid || true; done | wc -l; }
         until_true '[ $(ours melange-sshd) = 1 ]'; before=$(ls /proc/$listener/fd)
         ssh -tt server sleep 100 </dev/null & staying=$!
         ssh -tt server sleep 100 </dev/null & first=$!
@@ -83,11 +83,35 @@ fn an_account_that_is_locked_expired_or_exposed_is_refused() {
 }
 
 #[test]
+fn a_shell_that_restricts_its_user_cannot_be_gone_round() {
+    with(
+        "",
+        r#"sed 's|/run/home/tester:/bin/bash|/run/home/tester:/usr/sbin/nologin|' passwd >new; cat new >passwd
+        echo 'touch escaped' >rc; $NEW/scp -S /run/bin/ssh rc server:.ssh/rc
+        fails 1 'not available' ssh server true; fails 1 'not available' ssh server internal-sftp
+        [ ! -e /run/home/tester/escaped ]"#,
+    );
+}
+
+#[test]
+fn a_socket_that_another_connection_has_taken_over_stays() {
+    with(
+        "StreamLocalBindUnlink yes",
+        r#"forward() { exec ssh -R /run/home/tester/socket:127.0.0.1:7 server 'echo up; exec sleep 100' >$1; }
+        forward first & until_true '[ -s first ]'
+        forward second & until_true '[ -s second ]'
+        kill %1; until_true 'grep -q Disconnected log'; same $(printf a | nc -NU /run/home/tester/socket) A
+        kill %2; until_true '[ ! -e /run/home/tester/socket ]'"#,
+    );
+}
+
+#[test]
 fn the_options_of_a_key_hold() {
     with(
         "PermitUserEnvironment COLOUR",
         r#"line() { printf '\xef\xbb\xbf# keys\r\n\r\njunk\r\n %s\t%s\r\n' "$1" "$(cat ed25519.pub)" >$keys; }
         for options in 'from="10.0.0.0/8"' 'from="127.*,!127.0.0.1"' 'expiry-time="20200101Z"' cert-authority no-such-option \
+            'principals="tester"' 'permitopen="80"' \
             'command="a",command="b"' 'command="open' 'from="127.0.0.1/8"' "command=\"$(printf %70000s)\""; do
             line "$options"; denied server
         done

@@ -11,7 +11,7 @@ fn each_command_of_the_stock_client_does_what_it_does_with_openssh() {
             seen = rig.sh(
                 r"seq 100000 >data; head -c 1000 data >part; touch -d 2020-02-02 data part
                 mkdir /run/home/tester/many; (cd /run/home/tester/many; seq -f %0250g 450 | xargs touch)
-                $NEW/sftp -S /run/bin/ssh -b - server 2>&1 <<'END' | sed 's/[A-Z][a-z][a-z] [ 0-9][0-9] [0-9:]\{5\}/now/'
+                $NEW/sftp -S /run/bin/ssh -b - server >said 2>&1 <<'END'
                     mkdir d
                     -mkdir d
                     cd d
@@ -37,6 +37,7 @@ fn each_command_of_the_stock_client_does_what_it_does_with_openssh() {
                     get soft back
                     rm hard
 END
+                sed 's/[A-Z][a-z][a-z] [ 0-9][0-9] [0-9:]\{5\}/now/' said
                 cmp data back; cmp data /run/home/tester/d/resumed; cmp data /run/home/tester/d/copied
                 echo df | $NEW/sftp -S /run/bin/ssh -b - server | awk 'NR == 3 { print $1 }'
                 $NEW/scp -S /run/bin/ssh 'server:~tester/d/moved' tilde; cmp data tilde
@@ -73,7 +74,8 @@ fn a_confined_user_has_only_files_within_the_flags() {
             for change in 'put data' 'mkdir d' 'rm .ssh/authorized_keys' 'chmod 777 .ssh' 'rename .ssh moved' 'ln -s a b'; do
                 fails 1 'Permission denied' sftp other "$change"
             done
-            chmod 775 /run/jail; fails 255 '' sftp tester pwd; grep -q 'ChrootDirectory: bad ownership or modes for /run/jail' log"#,
+            mv /run/jail /run/real; install -do tester /run/jail; ln -s /run/real/tester /run/jail; fails 255 '' sftp tester pwd
+            chown root /run/jail; sftp tester pwd; chmod 775 /run/jail; fails 255 '' sftp tester pwd; grep -q 'ChrootDirectory: bad ownership or modes for /run/jail' log"#,
         );
     });
 }

@@ -45,7 +45,7 @@ const VALUES: [(char, &str, &str, &str); 17] = [
 ];
 
 /// The flags that have none, with their keyword and its value. The last counts, and overrides `-o`.
-const SWITCHES: [(char, &str, &str, &str); 20] = [
+const SWITCHES: [(char, &str, &str, &str); 22] = [
     ('t', "RequestTTY", "yes", "Ask for a terminal; twice, even if there is none here"),
     ('T', "RequestTTY", "no", "Ask for no terminal"),
     ('N', "SessionType", "none", "Run nothing, and only forward"),
@@ -65,6 +65,8 @@ const SWITCHES: [(char, &str, &str, &str); 20] = [
     ('Y', "ForwardX11", "yes", ""),
     ('C', "Compression", "yes", ""),
     ('k', "GSSAPIDelegateCredentials", "no", ""),
+    ('K', "GSSAPIDelegateCredentials", "yes", ""),
+    ('M', "ControlMaster", "yes", ""),
     ('2', "", "", ""),
 ];
 

@@ -13,7 +13,7 @@ use super::target::Target;
 use crate::is_plain_name;
 use crate::keys::matches_patterns;
 use crate::programs::config::{
-    Line, MAX_DEPTH, criteria, glob, matches_address, matches_list, read_file,
+    Line, MAX_DEPTH, Variable, criteria, glob, matches_address, matches_list, read_file,
 };
 
 const SYSTEM: &str = "/etc/ssh";
@@ -51,6 +51,7 @@ pub(super) fn resolve(request: &Request, file: Option<&str>) -> Result<Target> {
     for line in &request.lines {
         target.options.apply(line.clone(), true)?;
     }
+    let is_user_literal = target.options.user.0.is_some();
     let mut reader = Reader {
         target,
         name: request.host.clone(),
@@ -65,9 +66,19 @@ pub(super) fn resolve(request: &Request, file: Option<&str>) -> Result<Target> {
         reader.pass(file)?;
     }
     let Reader { mut target, .. } = reader;
-    // A name in a Windows domain has a backslash.
+    if let Some(user) = target.options.user.0.take_if(|_| !is_user_literal) {
+        target.options.user.0 = Some(target.text(&user).context("User")?);
+    }
+    let variables = target
+        .options
+        .set_env
+        .0
+        .iter()
+        .map(|Variable(name, value)| Ok(Variable(name.clone(), target.text(value)?)));
+    target.options.set_env.0 = variables.collect::<Result<_>>().context("SetEnv")?;
+    // A name in a Windows domain has a backslash, and one for a bastion may have a `#`.
     ensure!(
-        target.user().splitn(2, '\\').all(is_plain_name),
+        target.user().split(['\\', '#']).all(is_plain_name),
         "the user's name {:?} has characters that are not allowed",
         target.user()
     );
@@ -76,6 +87,7 @@ pub(super) fn resolve(request: &Request, file: Option<&str>) -> Result<Target> {
         target.command.is_none() || options.remote_command.0.is_none(),
         "there is both a command and a RemoteCommand"
     );
+    options.host_key_alias.0.iter_mut().for_each(|alias| alias.make_ascii_lowercase());
     if options.clear_all_forwardings {
         [options.local_forward, options.remote_forward, options.dynamic_forward] =
             Default::default();

@@ -145,7 +145,11 @@ impl Value for Destination {
             [host, port] => Ok((host, Some(Value::parse(port)?))),
             _ => bail!("an IPv6 address needs brackets"),
         };
-        Self::new(text, split).with_context(|| word.to_owned())
+        let mut this = Self::new(text, split).with_context(|| word.to_owned())?;
+        if let Some(user) = this.user.as_mut().filter(|_| text != word) {
+            *user = percent_encoding::percent_decode_str(user).decode_utf8()?.into();
+        }
+        Ok(this)
     }
 
     fn show(&self) -> String {

@@ -34,6 +34,8 @@ use options::SessionType;
 use target::Target;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::config::Level;
+
 /// The status for any failure of its own.
 const FAILURE: u8 = 255;
 
@@ -77,6 +79,13 @@ async fn run(target: &Target, arguments: &Arguments) -> Result<u8> {
     if arguments.is_background {
         rustix::io::write(io::stdin(), &[0])?;
         rustix::process::setsid()?;
+        // A caller that reads them waits for their end.
+        if target.options.session_type == SessionType::None && arguments.stdio_to.is_none() {
+            stdio::close_output()?;
+            if target.options.log_level < Level::Debug {
+                rustix::stdio::dup2_stderr(io::stdout())?;
+            }
+        }
     }
     if target.options.stdin_null || arguments.is_background {
         rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;

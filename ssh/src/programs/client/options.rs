@@ -88,12 +88,13 @@ options! {
 /// Those that only make OpenSSH's client do more, or do it another way.
 const INERT: &str = "addkeystoagent canonicaldomains canonicalizefallbacklocal canonicalizemaxdots \
     canonicalizepermittedcnames channeltimeout checkhostip cipher compressionlevel controlpath controlpersist \
-    enableescapecommandline enablesshkeysign fingerprinthash forwardx11timeout forwardx11trusted gssapiauthentication \
+    enableescapecommandline enablesshkeysign fallbacktorsh fingerprinthash forwardx11timeout forwardx11trusted gssapiauthentication \
     gssapiclientidentity gssapidelegatecredentials gssapikexalgorithms gssapikeyexchange gssapirenewalforcesrekey \
     gssapiserveridentity gssapitrustdns hostbasedacceptedalgorithms hostbasedauthentication hostbasedkeytypes ipqos \
-    kbdinteractivedevices localcommand logverbose obscurekeystroketiming pkcs11provider protocol rsaauthentication \
-    securitykeyprovider syslogfacility tunneldevice updatehostkeys useblacklistedkeys usekeychain useprivilegedport \
-    useroaming verifyhostkeydns versionaddendum visualhostkey warnweakcrypto xauthlocation";
+    kbdinteractivedevices localcommand logverbose obscurekeystroketiming pkcs11provider protocol rhostsauthentication \
+    rhostsrsaauthentication rsaauthentication \
+    securitykeyprovider smartcarddevice syslogfacility tunneldevice updatehostkeys useblacklistedkeys usekeychain useprivilegedport \
+    useroaming usersh verifyhostkeydns versionaddendum visualhostkey warnweakcrypto xauthlocation";
 
 /// Those that change whom a connection reaches or trusts and are not implemented, with the value that does not.
 const UNSUPPORTED: [(&str, &str); 6] = [
@@ -155,8 +156,8 @@ impl Options {
     /// For the keywords whose lines depend on earlier ones.
     fn take_in_context(&mut self, line: &Line) -> Result<bool> {
         match line.keyword.as_str() {
-            "proxycommand" | "proxyjump"
-                if self.given.contains("proxycommand") || self.given.contains("proxyjump") => {}
+            "proxycommand" if matches!(self.proxy_jump.0, Some(Some(_))) => {}
+            "proxyjump" if self.given.contains("proxycommand") => {}
             "setenv" if self.given.contains("setenv") => {}
             "identityfile"
                 if self.given.contains("identityfile")
@@ -181,7 +182,7 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> Settings {
-        let mut settings = Settings {
+        Settings {
             kex: self.kex_algorithms.0.clone(),
             ciphers: self.ciphers.0.clone(),
             macs: self.macs.0.clone(),
@@ -191,10 +192,8 @@ impl Options {
             login_time: Duration::MAX,
             keepalive: Some(self.server_alive_interval).filter(|it| !it.is_zero()),
             max_missed: self.server_alive_count_max.max(1),
-            ..Settings::default()
-        };
-        self.rekey_limit.apply(&mut settings);
-        settings
+            ..self.rekey_limit.settings()
+        }
     }
 
     pub(super) fn methods(&self) -> Methods {

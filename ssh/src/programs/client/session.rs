@@ -24,13 +24,15 @@ use crate::{Channel, ChannelWriter, Error, Exit, Terminal};
 
 /// What may be typed ahead of a server that takes nothing, with escapes still seen.
 const TYPED_AHEAD: usize = 4096;
+/// A terminal has no pipe to break, so its program may write so much more after its reader has gone.
+const UNREAD: usize = 1 << 20;
 
 /// For `-W`.
 pub(super) async fn relay(Channel { reader, writer }: Channel) -> Result<u8> {
     let handle = writer.handle.clone();
     let input = stdio::send(writer);
     let output = async {
-        stdio::receive(reader, stdout()).await?.and_then(|()| stdio::close_output())?;
+        stdio::receive(reader, stdout(), 0).await?.and_then(|()| stdio::close_output())?;
         Ok(handle.until(|channel, _| channel.poll_exit()).await.map(|_| 0)?)
     };
     tokio::select! {
@@ -54,7 +56,10 @@ pub(super) async fn run(client: &Client, target: &Target) -> Result<u8> {
         }
     };
     let can_stop = output.tells && !has_terminal;
-    let (output, errors) = (stdio::receive(output, stdout()), stdio::receive(errors, stderr()));
+    let (output, errors) = (
+        stdio::receive(output, stdout(), if has_terminal { UNREAD } else { 0 }),
+        stdio::receive(errors, stderr(), 0),
+    );
     let receiving = async {
         match output.await? {
             // The server breaks the program's pipe in turn. One that cannot would send for ever.

@@ -2,7 +2,7 @@
 //! thread of its own.
 
 use std::fs::File;
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::programs::pages::Pages;
-use crate::{ChannelReader, ChannelWriter};
+use crate::{ChannelReader, ChannelWriter, Error};
 
 /// Sends standard input, and then its end. It fails only if that cannot be read.
 pub(super) fn send(mut channel: ChannelWriter) -> JoinHandle<io::Result<()>> {
@@ -43,26 +43,35 @@ pub(super) fn keys() -> mpsc::Receiver<Vec<u8>> {
 
 fn read(buffer: &mut [u8]) -> io::Result<&[u8]> {
     let input = rustix::stdio::stdin();
-    let count = patiently(input, PollFlags::IN, || rustix::io::read(input, &mut *buffer))?;
+    // `nohup` leaves an input that cannot be read.
+    let read = || {
+        rustix::io::read(input, &mut *buffer)
+            .or_else(|error| if error == Errno::BADF { Ok(0) } else { Err(error) })
+    };
+    let count = patiently(input, PollFlags::IN, read)?;
     Ok(buffer.get(..count).unwrap_or_default())
 }
 
-/// Copies `channel` to `output`, up to its end or the connection's. It fails only if that cannot be written.
+/// Copies `channel` to `output`, up to its end or the connection's. It fails only if that cannot be
+/// written; if its reader has gone, only once `spare` more bytes have been discarded.
 pub(super) fn receive(
     mut channel: ChannelReader,
     output: BorrowedFd<'static>,
+    mut spare: usize,
 ) -> JoinHandle<io::Result<()>> {
     spawn_blocking(move || {
-        let runtime = Handle::current();
-        while let Ok(pieces @ [_, ..]) = runtime.block_on(channel.pieces()).as_deref() {
-            let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
-            let mut rest = slices.as_mut_slice();
-            while !rest.is_empty() {
-                let count = patiently(output, PollFlags::OUT, || rustix::io::writev(output, rest))?;
-                IoSlice::advance_slices(&mut rest, count);
+        let copy = channel.copy_with(async |slices| {
+            match patiently(output, PollFlags::OUT, || rustix::io::writev(output, slices)) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe && spare > 0 => {
+                    let count = slices.iter().map(|slice| slice.len()).sum();
+                    spare = spare.saturating_sub(count);
+                    Ok(count)
+                }
+                written => written,
             }
-        }
-        Ok(())
+        });
+        // The connection's end shows in the program's.
+        Handle::current().block_on(copy).or_else(|error| error.downcast::<Error>().map(drop))
     })
 }
 

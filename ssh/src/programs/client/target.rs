@@ -89,7 +89,7 @@ impl Target {
         })
     }
 
-    /// As [`expand`](Self::expand), and `~` and `${VARIABLE}` are replaced too.
+    /// As [`text`](Self::text), and `~` is replaced too.
     pub(super) fn path(&self, text: &str) -> Result<String> {
         let (mut path, mut rest) = (String::new(), text);
         if let Some(after) = text.strip_prefix('~') {
@@ -105,17 +105,23 @@ impl Target {
                     .to_string()
             };
         }
+        Ok(path + &self.text(rest)?)
+    }
+
+    /// As [`expand`](Self::expand), and `${VARIABLE}` is replaced too.
+    pub(super) fn text(&self, text: &str) -> Result<String> {
+        let (mut done, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
             let name;
             (name, rest) = after
                 .split_once('}')
                 .with_context(|| format!("a brace is not closed in {text:?}"))?;
-            path.extend([
+            done.extend([
                 self.expand(before)?,
                 env::var(name).with_context(|| format!("${{{name}}}"))?,
             ]);
         }
-        Ok(path + &self.expand(rest)?)
+        Ok(done + &self.expand(rest)?)
     }
 
     /// The user's shell, about to run `line` with its tokens replaced.

@@ -33,8 +33,9 @@ impl Line {
     /// The lines of `text` that are not blank or comments.
     pub(crate) fn all(text: &str, file: &str) -> Result<Vec<Self>> {
         let lines = text.lines().zip(1_usize..).map(|(line, number)| (line.trim(), number));
+        // In a file whose lines end in CR alone, a comment must not swallow them all.
         lines
-            .filter(|(line, _)| !line.is_empty() && !line.starts_with('#'))
+            .filter(|(line, _)| !line.is_empty() && (!line.starts_with('#') || line.contains('\r')))
             .map(|(line, number)| Self::parse(line, &format!("{file}:{number}")))
             .collect()
     }
@@ -43,7 +44,7 @@ impl Line {
     pub(crate) fn parse(text: &str, place: &str) -> Result<Self> {
         ensure!(
             !text.contains(['\n', '\r', '\0']),
-            "{place}: the line has a NUL or a stray end of line; is it UTF-8?"
+            "{place}: the line has a NUL or a lone CR; save the file as UTF-8, with LF or CRLF"
         );
         let (rest, name) =
             keyword(text.trim()).map_err(|_| anyhow!("{place}: expected a keyword"))?;

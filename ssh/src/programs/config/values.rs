@@ -212,12 +212,13 @@ impl Value for Variable {
 pub(crate) struct RekeyLimit(u64, Duration);
 
 impl RekeyLimit {
-    pub(crate) fn apply(self, settings: &mut Settings) {
-        if self.0 > 0 {
-            settings.rekey_bytes = self.0;
-        }
-        if !self.1.is_zero() {
-            settings.rekey_time = self.1;
+    /// The default settings, with these limits.
+    pub(crate) fn settings(self) -> Settings {
+        let usual = Settings::default();
+        Settings {
+            rekey_bytes: if self.0 > 0 { self.0 } else { usual.rekey_bytes },
+            rekey_time: if self.1.is_zero() { usual.rekey_time } else { self.1 },
+            ..usual
         }
     }
 }

@@ -182,6 +182,18 @@ pub(super) fn check_path(path: &Path, owner: Uid, top: Option<&Path>) -> Result<
     Ok(())
 }
 
+/// Where `path` leads, if only root can change that: on the way as it is written, and as it is resolved.
+pub(super) fn jail(path: &str) -> Result<String> {
+    ensure!(
+        Uid::effective().is_root() && path.starts_with('/'),
+        "it needs an absolute path, and the daemon to be root"
+    );
+    for part in Path::new(path).ancestors() {
+        check_path(part, Uid::from_raw(0), None)?;
+    }
+    fs::canonicalize(path)?.into_os_string().into_string().ok().context("the path is not UTF-8")
+}
+
 fn check_modes(path: &Path, file: &Metadata, owner: Uid) -> Result<()> {
     ensure!(
         [0, owner.as_raw()].contains(&file.uid()) && file.mode() & 0o022 == 0,

@@ -135,8 +135,12 @@ impl Limits {
             ("principals", Some(names)) => once(&mut self.principals, names)?,
             ("from", Some(list)) => once(&mut self.from, list)?,
             ("expiry-time", Some(time)) => self.expiry.push(moment(&time)?),
-            ("permitopen", Some(place)) => self.open.push(Value::parse(&place)?),
-            ("permitlisten", Some(place)) => self.listen.push(Value::parse(&place)?),
+            ("permitopen", Some(place)) if place.contains(':') => {
+                self.open.push(Value::parse(&place)?);
+            }
+            ("permitlisten", Some(place)) if place != "any" => {
+                self.listen.push(Value::parse(&place)?);
+            }
             ("environment", Some(variable)) => self.environment.push(Value::parse(&variable)?),
             _ => bail!("it is not known, or not in this form"),
         }

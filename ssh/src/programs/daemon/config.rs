@@ -87,6 +87,7 @@ impl Config {
         ensure!(self.0.len() < MAX_LINES, "{}: there are more than {MAX_LINES} lines", line.place);
         match line.keyword.as_str() {
             "endinclude" => bail!("{}: the keyword is not known", line.place),
+            "keepalive" => line.keyword = "tcpkeepalive".into(),
             "pubkeyacceptedkeytypes" => line.keyword = "pubkeyacceptedalgorithms".into(),
             "include" => {
                 for pattern in &line.words {

@@ -205,6 +205,10 @@ impl Judge<'_> {
         let is_verified =
             SshSignature::parse(proof.signature)?.fido().is_none_or(|fido| fido.verified());
         ensure!(is_verified || !needs_verification, "the authenticator has not verified the user");
+        ensure!(
+            limits.principals.is_none() || limits.is_authority,
+            "principals is only for a cert-authority"
+        );
         let certified = certificate.map_or(Some(Permissions::ALL), |it| {
             Permissions::of_certificate(it, Some(self.client), proof.signature)
         });

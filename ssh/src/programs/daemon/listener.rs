@@ -22,7 +22,7 @@ use super::message::{KeyPairBuilder, MessageBodyBuilder};
 use super::options::{Options, is_in_vain};
 use super::values::ListenAddress;
 use crate::Place;
-use crate::programs::config::Line;
+use crate::programs::config::{Level, Line};
 use crate::programs::sockets::{self, Acceptor};
 
 /// All that is read at the start and at a reload. A file that changes later has no effect until then.
@@ -184,6 +184,17 @@ impl Loaded {
 
     fn announce(&self, acceptor: &Acceptor) {
         log::start(&self.options, self.syslog);
+        for address in &acceptor.missing {
+            let level =
+                if self.options.listen_address.0.is_empty() { Level::Debug } else { Level::Error };
+            log::write(
+                level,
+                format_args!(
+                    "cannot listen on {}: this machine lacks the address",
+                    Place::from(*address)
+                ),
+            );
+        }
         for address in acceptor.addresses() {
             log!(Info, "Server listening on {}.", Place::from(address));
         }

@@ -18,6 +18,7 @@ mod judge;
 mod link;
 mod listener;
 mod log;
+mod mask;
 mod message;
 mod monitor;
 mod network;

@@ -3,7 +3,6 @@
 
 use std::net::{SocketAddr, TcpStream};
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use nix::unistd::{Uid, User, alarm};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::account::{Account, NOLOGIN, check_path};
+use super::account::{Account, NOLOGIN, jail};
 use super::config::{Config, Facts};
 use super::judge::{Grant, Judge, Proof};
 use super::link::{self, Link, unexpected};
@@ -305,10 +304,7 @@ impl Monitor<'_> {
             .as_ref()
             .map(|path| expand(path, |letter| account.token(letter)))
             .transpose()?;
-        if let Some(root) = &root {
-            ensure!(Uid::effective().is_root(), "ChrootDirectory needs the daemon to be root");
-            check_path(Path::new(root), Uid::from_raw(0), None).context("ChrootDirectory")?;
-        }
+        let root = root.map(|path| jail(&path).context("ChrootDirectory")).transpose()?;
         let command = options.force_command.0.clone().map(String::into_bytes).or(granted.command);
         let start = Reply::User {
             options: lines,

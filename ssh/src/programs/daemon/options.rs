@@ -154,6 +154,12 @@ impl Options {
         } else if !(self.take(line)? || lists(ABSENT, line) || lists(INERT, line)) {
             bail!("the keyword is not known");
         }
+        let names_host =
+            |word: &String| word.contains(':') || ["any", "none"].contains(&word.as_str());
+        ensure!(
+            line.keyword != "permitopen" || line.words.iter().all(names_host),
+            "expected HOST:PORT"
+        );
         Ok(())
     }
 
@@ -162,7 +168,7 @@ impl Options {
     }
 
     pub(super) fn settings(&self) -> Settings {
-        let mut settings = Settings {
+        Settings {
             kex: self.kex_algorithms.0.clone(),
             ciphers: self.ciphers.0.clone(),
             macs: self.macs.0.clone(),
@@ -177,9 +183,7 @@ impl Options {
             max_missed: self.client_alive_count_max,
             max_sessions: self.max_sessions as usize,
             max_tries: self.max_auth_tries,
-            ..Settings::default()
-        };
-        self.rekey_limit.apply(&mut settings);
-        settings
+            ..self.rekey_limit.settings()
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Joining channels to the descriptors that the user process opens.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::pin::pin;
 use std::rc::Rc;
@@ -166,16 +166,11 @@ async fn request(offer: &SessionOffer, user: &Link) -> Result<Link> {
 /// If the program closes its input, the rest is discarded.
 async fn feed(mut stdin: ChannelReader, mut pipe: Sender) -> io::Result<()> {
     let mut total = 0;
-    while let pieces @ [_, ..] = stdin.pieces().await?.as_slice() {
-        let mut slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece)).collect();
-        let mut rest = slices.as_mut_slice();
-        while !rest.is_empty() {
-            let count = pipe.write_vectored(rest).await?;
-            IoSlice::advance_slices(&mut rest, count);
-            widen(&pipe, &mut total, count);
-        }
-    }
-    Ok(())
+    stdin
+        .copy_with(async |slices| {
+            pipe.write_vectored(slices).await.inspect(|count| widen(&pipe, &mut total, *count))
+        })
+        .await
 }
 
 async fn from_pipe(mut pipe: Receiver, channel: &mut ChannelWriter) -> io::Result<()> {

@@ -23,6 +23,7 @@ use tokio::task::{spawn_blocking, spawn_local};
 
 use super::link::{Link, unexpected};
 use super::log::log;
+use super::mask::with_mask;
 use super::message::{
     MessageBody as Body, MessageBodyBuilder as Reply, MessageRunProgram as Asked, TerminalRequest,
 };
@@ -35,6 +36,7 @@ use crate::{Endpoint, Exit, Size};
 
 /// How long a program whose client has gone has to end by itself.
 const GRACE: Duration = Duration::from_millis(250);
+const SYSTEM_RC: &str = "/etc/ssh/sshrc";
 
 /// The ends that a program has.
 enum Streams {
@@ -142,48 +144,17 @@ async fn serve_files(
 
 impl Job<'_> {
     async fn run(&self, streams: Streams) -> Result<Exit> {
-        let User { shell, home, options, .. } = self.user;
         let (output, errors) = match &streams {
             Streams::Terminal(terminal) => (terminal.as_fd(), terminal.as_fd()),
             Streams::Pipes([_, output, errors]) => (output.as_fd(), errors.as_fd()),
         };
         let (output, mut errors) =
             (output.try_clone_to_owned()?, File::from(errors.try_clone_to_owned()?));
-        let is_login = self.command.is_none() && matches!(streams, Streams::Terminal(_));
-        if is_login
-            && options.print_motd
-            && !Path::new(home).join(".hushlogin").exists()
-            && let Ok(text) = read_file("/etc/motd")
-        {
-            let mut terminal = File::from(output.try_clone()?);
-            spawn_blocking(move || terminal.write_all(text.as_bytes())).await??;
+        if self.command.is_none() && matches!(streams, Streams::Terminal(_)) {
+            self.greet(output.try_clone()?.into()).await?;
         }
-        let scripts = [
-            self.user.runs_rc.then(|| Path::new(home).join(".ssh/rc")),
-            Some("/etc/ssh/sshrc".into()),
-        ];
-        if let Some(script) = scripts.into_iter().flatten().find(|path| path.exists()) {
-            let mut command = Command::new("/bin/sh");
-            command
-                .arg(script)
-                .env_clear()
-                .envs(&self.environment)
-                .stdin(Stdio::piped())
-                .stdout(output.try_clone()?)
-                .stderr(errors.try_clone()?);
-            if let Ok(leader) = self.lead(|| Ok(command.process_group(0).spawn()?)) {
-                drop(command);
-                ended(leader, WaitPidFlag::empty()).await?;
-                self.leader.set(None);
-            }
-        }
-
-        let (mut command, name) = (Command::new(shell), shell.rsplit('/').next().unwrap_or(shell));
-        command.env_clear().envs(&self.environment);
-        match self.command {
-            Some(line) => command.arg0(name).arg("-c").arg(OsStr::from_bytes(line)),
-            None => command.arg0(format!("-{name}")),
-        };
+        self.prepare(output, errors.try_clone()?).await?;
+        let mut command = self.shell(self.command);
         let started = self.lead(move || match streams {
             Streams::Terminal(terminal) => {
                 Ok(pty_process::blocking::Command::from(command).spawn(terminal)?)
@@ -194,15 +165,67 @@ impl Job<'_> {
         });
         match started {
             Ok(leader) => {
-                drop((output, errors));
+                drop(errors);
                 ended(leader, WaitPidFlag::WNOWAIT).await
             }
-            Err(error) => Ok(writeln!(errors, "{shell}: {error}").map(|()| Exit::Code(1))?),
+            Err(error) => {
+                Ok(writeln!(errors, "{}: {error}", self.user.shell).map(|()| Exit::Code(1))?)
+            }
         }
     }
 
+    async fn greet(&self, mut terminal: File) -> Result<()> {
+        if self.user.options.print_motd
+            && !Path::new(&self.user.home).join(".hushlogin").exists()
+            && let Ok(text) = read_file("/etc/motd")
+        {
+            spawn_blocking(move || terminal.write_all(text.as_bytes())).await??;
+        }
+        Ok(())
+    }
+
+    /// Runs the user's `rc`, or else the system's.
+    async fn prepare(&self, output: OwnedFd, errors: File) -> Result<()> {
+        let own = format!("{}/.ssh/rc", self.user.home);
+        let mut command = if self.user.runs_rc && Path::new(&own).exists() {
+            // A shell that restricts its user must get to refuse it.
+            self.shell(Some(format!("/bin/sh {}", shlex::try_quote(&own)?).as_bytes()))
+        } else if Path::new(SYSTEM_RC).exists() {
+            let mut command = Command::new("/bin/sh");
+            command.arg(SYSTEM_RC).env_clear().envs(&self.environment);
+            command
+        } else {
+            return Ok(());
+        };
+        // If the shell cannot start, the program proper says so.
+        if let Ok(leader) = self.lead(move || {
+            Ok(command
+                .stdin(Stdio::piped())
+                .stdout(output)
+                .stderr(errors)
+                .process_group(0)
+                .spawn()?)
+        }) {
+            ended(leader, WaitPidFlag::empty()).await?;
+            self.leader.set(None);
+        }
+        Ok(())
+    }
+
+    /// The user's shell, for `line` or else for a login.
+    fn shell(&self, line: Option<&[u8]>) -> Command {
+        let path = &self.user.shell;
+        let (mut command, name) = (Command::new(path), path.rsplit('/').next().unwrap_or(path));
+        command.env_clear().envs(&self.environment);
+        match line {
+            Some(line) => command.arg0(name).arg("-c").arg(OsStr::from_bytes(line)),
+            None => command.arg0(format!("-{name}")),
+        };
+        command
+    }
+
     fn lead(&self, spawn: impl FnOnce() -> Result<std::process::Child>) -> Result<Pid> {
-        let leader = Pid::from_raw(sftp::with_mask(None, spawn)?.id().try_into()?);
+        let leader = Pid::from_raw(with_mask(None, spawn)?.id().try_into()?);
         self.leader.set(Some(leader));
         Ok(leader)
     }

@@ -6,12 +6,10 @@ mod requests;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use melange_protocols::sftp::{Sftp, SftpHeader, SftpStatus};
 use requests::Server;
-use rustix::fs::Mode;
 
 use super::options::Options;
 use crate::programs::config::{Line, Mask, Value, expand};
@@ -49,7 +47,7 @@ impl Flags {
                     .with_context(|| format!("{flag} lacks its value"))
             };
             match (flag, joined) {
-                ("-R", "") => flags.read_only = true,
+                ("-R", "" | "e") | ("-e", "R") => flags.read_only = true,
                 ("-d", _) => flags.start = Some(value()?.into()),
                 ("-u", _) => flags.mask = Some(Value::parse(value()?)?),
                 // These are about its log, and it has none.
@@ -82,17 +80,6 @@ pub(super) fn check(options: &Options) -> Result<()> {
         .try_for_each(|flags| flags.map(drop))
 }
 
-/// Runs `make`, which makes a file or a process, under `mask` or else the usual one. All threads
-/// share one mask, so they take turns.
-pub(super) fn with_mask<T>(mask: Option<Mask>, make: impl FnOnce() -> T) -> T {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let usual = mask.map(|mask| rustix::process::umask(Mode::from_raw_mode(mask.0)));
-    let made = make();
-    usual.map(rustix::process::umask);
-    made
-}
-
 /// Answers the requests in `input` until it ends.
 pub(super) fn serve(
     mut input: File,
@@ -101,7 +88,11 @@ pub(super) fn serve(
     user: &str,
     home: &str,
 ) -> Result<()> {
-    let mut server = Server::new(flags, flags.start(user, home)?, home);
+    let mut server = Server::new(
+        flags,
+        Some(flags.start(user, home)?).filter(|path| path.is_dir()).unwrap_or_default(),
+        home,
+    );
     let (mut buffer, mut unread, mut replies) = (Pages::new(2 * MAX_MESSAGE), 0..0, Vec::new());
     loop {
         let bytes = buffer.get(unread.clone()).unwrap_or_default();

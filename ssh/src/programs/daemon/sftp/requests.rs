@@ -17,8 +17,9 @@ use mpl_runtime::{Build, BuildError};
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
+use super::Flags;
 use super::attributes::{self, Names, Target};
-use super::{Flags, with_mask};
+use crate::programs::daemon::mask::with_mask;
 use crate::programs::pages::Pages;
 
 /// The most data in a message, which leaves room for the rest of it.
