@@ -136,9 +136,9 @@ def shared(server, *flags):
 
 
 def echo():
-    def measure(server, is_shared, source):
+    def measure(server, loader):
         with shared(server) as channel:
-            load = Popen(ssh("openssh", *(channel if is_shared else [server]), source), stdin=DEVNULL, stdout=DEVNULL)
+            load = Popen((ssh(loader, server) if loader else ssh("openssh", *channel)) + ["while cat large; do :; done"], stdin=DEVNULL, stdout=DEVNULL)
             line = "stty raw -echo; printf .; exec cat"
             keys = Popen(ssh("openssh", "-qtt", *channel, line), stdin=PIPE, stdout=PIPE, bufsize=0)
             assert keys.stdout.read(1) == b"."
@@ -155,12 +155,9 @@ def echo():
                 client.kill()
                 client.wait()
         return statistics.quantiles(delays, n=100)[98] * 1e3
-    flood = "while cat large; do :; done"
-    Path("steady.py").write_text("import itertools, os, time\nstart = time.time()\nfor step in itertools.count():\n"
-                                 "    os.write(1, bytes(100_000))\n    time.sleep(max(0, start + step / 2000 - time.time()))")
-    compare("echo's 99th percentile, bulk in the same connection", "ms", lambda name: measure(name, True, flood))
-    compare("echo's 99th percentile, bulk in another connection", "ms", lambda name: measure(name, False, flood))
-    compare("echo's 99th percentile, 200 MB/s in another", "ms", lambda name: measure(name, False, "python3 steady.py"))
+    compare("echo's 99th percentile, bulk in the same connection", "ms", lambda name: measure(name, None))
+    for loader in CLIENTS:
+        compare(f"echo's 99th percentile, bulk in another connection, by the client {loader}", "ms", lambda name: measure(name, loader))
 
 
 def channels():

@@ -66,11 +66,12 @@ fn the_configuration_is_what_openssh_makes_of_it() {
             r#"mkdir conf.d; printf 'Host web2\nUser second\n' >conf.d/b.conf; printf 'Host web2 web3\r\n User first\r\n' >conf.d/a.conf
             printf 'User inner\nHost *\nTCPKeepAlive no\n' >inner
             printf 'Host a\nHostName b\nMatch final host b\nUser late\nHost b\nPort 7\nMatch canonical\nBatchMode yes\n' >final
+            # OpenSSH also prints a forward to a path as a dynamic one.
             differ='^(ciphers|macs|.*algorithms|requiredrsasize|globalknownhostsfile) '
             while read -r arguments; do
                 eval "melange-ssh -G -F big $arguments" </dev/null >ours; eval "$NEW/ssh -G -F big $arguments" </dev/null >theirs 2>/dev/null
                 keywords="^($(cat ours - <<<$'proxyjump\nproxycommand\nlocalforward\nsendenv\nsetenv' | cut -d' ' -f1 | paste -sd'|')) "
-                diff <(grep -Ev "$differ" ours | sort -sk1,1) <(grep -E "$keywords" theirs | grep -Ev "$differ|mldsa" | sort -sk1,1) || same "$arguments" equal
+                diff <(grep -Ev "$differ" ours | sort -sk1,1) <(grep -E "$keywords" theirs | grep -Ev "$differ|mldsa|^dynamicforward /a" | sort -sk1,1) || same "$arguments" equal
             done <<'END'
                 web1
                 web2
