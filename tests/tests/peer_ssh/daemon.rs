@@ -86,10 +86,10 @@ fn an_account_that_is_locked_expired_or_exposed_is_refused() {
 fn a_shell_that_restricts_its_user_cannot_be_gone_round() {
     with(
         "",
-        r#"sed 's|/run/home/tester:/bin/bash|/run/home/tester:/usr/sbin/nologin|' passwd >new; cat new >passwd
+        r"sed 's|/run/home/tester:/bin/bash|/run/home/tester:/usr/sbin/nologin|' passwd >new; cat new >passwd
         echo 'touch escaped' >rc; $NEW/scp -S /run/bin/ssh rc server:.ssh/rc
         fails 1 'not available' ssh server true; fails 1 'not available' ssh server internal-sftp
-        [ ! -e /run/home/tester/escaped ]"#,
+        [ ! -e /run/home/tester/escaped ]",
     );
 }
 
@@ -97,11 +97,11 @@ fn a_shell_that_restricts_its_user_cannot_be_gone_round() {
 fn a_socket_that_another_connection_has_taken_over_stays() {
     with(
         "StreamLocalBindUnlink yes",
-        r#"forward() { exec ssh -R /run/home/tester/socket:127.0.0.1:7 server 'echo up; exec sleep 100' >$1; }
+        r"forward() { exec ssh -R /run/home/tester/socket:127.0.0.1:7 server 'echo up; exec sleep 100' >$1; }
         forward first & until_true '[ -s first ]'
         forward second & until_true '[ -s second ]'
         kill %1; until_true 'grep -q Disconnected log'; same $(printf a | nc -NU /run/home/tester/socket) A
-        kill %2; until_true '[ ! -e /run/home/tester/socket ]'"#,
+        kill %2; until_true '[ ! -e /run/home/tester/socket ]'",
     );
 }
 
