@@ -188,7 +188,7 @@ impl Arguments {
 fn line(letter: char, keyword: &str, value: &str) -> Result<Option<Line>> {
     Ok(match letter {
         'o' => match Line::parse(value, "-o")? {
-            line if ["host", "match", "include"].contains(&line.keyword.as_str()) => {
+            line if line.is_in("host match include") => {
                 bail!("{}: it cannot be on the command line", line.place)
             }
             line => Some(line),

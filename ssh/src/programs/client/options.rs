@@ -138,17 +138,14 @@ impl Options {
                 self.take_in_context(&line)
             } else {
                 Self::default().take(&line).or_else(|error| {
-                    if line.keyword.ends_with("algorithms")
-                        || ["ciphers", "macs"].contains(&line.keyword.as_str())
-                    {
+                    if line.keyword.ends_with("algorithms") || line.is_in("ciphers macs") {
                         Ok(true)
                     } else {
                         Err(error)
                     }
                 })
             };
-        let is_known = outcome.with_context(|| line.place.clone())?
-            || INERT.split(' ').any(|it| it == line.keyword);
+        let is_known = outcome.with_context(|| line.place.clone())? || line.is_in(INERT);
         ensure!(is_known || is_excused, "{}: the keyword is not known", line.place);
         Ok(())
     }
@@ -175,10 +172,6 @@ impl Options {
             _ => return self.take(line),
         }
         Ok(true)
-    }
-
-    pub(super) fn is_given(&self, keyword: &str) -> bool {
-        self.given.contains(keyword)
     }
 
     pub(super) fn settings(&self) -> Settings {

@@ -72,6 +72,11 @@ impl Line {
         Ok(parsed.map_err(|_| anyhow!("a quote is not closed"))?.1)
     }
 
+    /// Whether `keywords`, which have spaces between them, include its own.
+    pub(crate) fn is_in(&self, keywords: &str) -> bool {
+        keywords.split(' ').any(|keyword| keyword == self.keyword)
+    }
+
     /// Its only argument.
     pub(crate) fn word(&self) -> Result<&str> {
         let [word] = self.words.as_slice() else { bail!("expected one value") };

@@ -119,6 +119,10 @@ macro_rules! options {
                 Ok(false)
             }
 
+            pub(super) fn is_given(&self, keyword: &str) -> bool {
+                self.given.contains(keyword)
+            }
+
             /// Every option, a line each.
             pub(super) fn show(&self) -> String {
                 let all = [$((stringify!($field).replace('_', ""), self.$field.lines()),)*];

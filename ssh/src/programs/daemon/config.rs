@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::account::Account;
 use super::arguments::Arguments;
-use super::options::{GLOBAL, Options, lists};
+use super::options::{GLOBAL, Options};
 use super::{judge, sftp};
 use crate::programs::config::{
     Line, MAX_DEPTH, criteria, glob, matches_address, matches_list, read_file,
@@ -46,7 +46,7 @@ impl Config {
         let mut this = Self(Vec::new());
         for line in arguments.lines()? {
             ensure!(
-                !lists("match include", &line),
+                !line.is_in("match include"),
                 "{}: it cannot be on the command line",
                 line.place
             );
@@ -58,7 +58,7 @@ impl Config {
         }
         for (scope, line) in this.scopes(None)? {
             ensure!(
-                scope <= Scope::Always || !lists(GLOBAL, line),
+                scope <= Scope::Always || !line.is_in(GLOBAL),
                 "{}: it cannot be in a Match block",
                 line.place
             );

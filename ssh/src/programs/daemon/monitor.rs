@@ -17,7 +17,7 @@ use super::judge::{Grant, Judge, Proof};
 use super::link::{self, Link, unexpected};
 use super::log::{self, log};
 use super::message::{KeyPair, MessageBody as Body, MessageBodyBuilder as Reply, RightsBuilder};
-use super::options::{NETWORK, Options, lists};
+use super::options::{NETWORK, Options};
 use crate::auth::{Offered, Permissions, signed_data};
 use crate::keys::{Credential, Fingerprint, PrivateKey};
 use crate::programs::config::{Line, expand, read_file};
@@ -60,7 +60,8 @@ pub(super) async fn run(listener: Link) -> Result<()> {
     let socket = TcpStream::from(start.file()?);
     let Body::Monitor { config, syslog, keys } = start.body()? else { bail!(unexpected()) };
     let config = Config(Line::all(config, "the configuration")?);
-    let options = Options::of(config.lines(None)?)?;
+    let lines = config.lines(None)?;
+    let options = Options::of(lines.iter().copied())?;
     log::start(&options, syslog);
     // The client has gone already.
     let (Ok(client), Ok(local)) = (socket.peer_addr(), socket.local_addr()) else { return Ok(()) };
@@ -74,7 +75,7 @@ pub(super) async fn run(listener: Link) -> Result<()> {
     let network = spawn("network", client, &mut children)?;
     let (uid, gid) = unprivileged()?;
     let public: Vec<_> = keys.map(|key| key.public()).collect();
-    let options = &Line::join(config.lines(None)?.into_iter().filter(|line| lists(NETWORK, line)));
+    let options = &Line::join(lines.into_iter().filter(|line| line.is_in(NETWORK)));
     network.send(&Reply::Network { options, uid, gid, keys: &public }, vec![socket.into()]).await?;
     let mut monitor = Monitor {
         config,
@@ -197,7 +198,7 @@ impl Monitor<'_> {
         let mut banner: String =
             own.chain(NOLOGIN.iter().find_map(|path| read_file(path).ok())).collect();
         banner.truncate(banner.floor_char_boundary(MAX_BANNER));
-        let public = &Line::join(lines.iter().copied().filter(|line| lists(NETWORK, line)));
+        let public = &Line::join(lines.iter().copied().filter(|line| line.is_in(NETWORK)));
         self.network.send(&Reply::Welcome { options: public, banner: &banner }, Vec::new()).await?;
         self.applicant = Some(Applicant {
             name: name.into(),

@@ -119,14 +119,9 @@ const UNSUPPORTED: [(&str, &str); 9] = [
     ("hostkeyagent", "none"),
 ];
 
-/// Whether `keywords` has that of `line`.
-pub(super) fn lists(keywords: &str, line: &Line) -> bool {
-    keywords.split(' ').any(|keyword| keyword == line.keyword)
-}
-
 /// Whether `line` asks for something that will not be offered.
 pub(super) fn is_in_vain(line: &Line) -> bool {
-    lists(ABSENT, line) && !line.word().is_ok_and(|word| word.eq_ignore_ascii_case("no"))
+    line.is_in(ABSENT) && !line.word().is_ok_and(|word| word.eq_ignore_ascii_case("no"))
 }
 
 impl Options {
@@ -151,7 +146,7 @@ impl Options {
                 is_overridden || line.word().is_ok_and(|word| word.eq_ignore_ascii_case(harmless)),
                 "it could restrict access, and is not implemented; if you do not rely on it, set it to {harmless}"
             );
-        } else if !(self.take(line)? || lists(ABSENT, line) || lists(INERT, line)) {
+        } else if !(self.take(line)? || line.is_in(ABSENT) || line.is_in(INERT)) {
             bail!("the keyword is not known");
         }
         let names_host =
@@ -161,10 +156,6 @@ impl Options {
             "expected HOST:PORT"
         );
         Ok(())
-    }
-
-    pub(super) fn is_given(&self, keyword: &str) -> bool {
-        self.given.contains(keyword)
     }
 
     pub(super) fn settings(&self) -> Settings {
