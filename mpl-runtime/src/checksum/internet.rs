@@ -53,23 +53,31 @@ fn nonzero(checksum: u16) -> u64 {
     if checksum == 0 { 0xffff } else { checksum.into() }
 }
 
+impl PseudoHeader {
+    /// The sum of the pseudo-header alone, not complemented, for `length` bytes of `protocol`. It
+    /// goes in the checksum's field where a device is to finish the checksum.
+    #[inline]
+    pub fn sum(self, protocol: u8, length: usize) -> u16 {
+        fold(self.partial(protocol, length))
+    }
+
+    #[inline(always)]
+    fn partial(self, protocol: u8, length: usize) -> u64 {
+        let addresses = match self {
+            Self::V4 { src, dst } => partial(&src.octets()).wrapping_add(partial(&dst.octets())),
+            Self::V6 { src, dst } => partial(&src.octets()).wrapping_add(partial(&dst.octets())),
+        };
+        let rest = (length as u64).wrapping_add(protocol.into());
+        addresses.wrapping_add(partial(&rest.to_be_bytes()))
+    }
+}
+
 #[inline(always)]
 fn total(covered: &Covered<'_>) -> u16 {
     // A closure here is not inlined, and the addresses then go through memory.
     let pseudo = match covered.pseudo {
         None => 0,
-        Some((addresses, protocol)) => {
-            let addresses = match addresses {
-                PseudoHeader::V4 { src, dst } => {
-                    partial(&src.octets()).wrapping_add(partial(&dst.octets()))
-                }
-                PseudoHeader::V6 { src, dst } => {
-                    partial(&src.octets()).wrapping_add(partial(&dst.octets()))
-                }
-            };
-            let rest = (covered.bytes.len() as u64).wrapping_add(protocol.into());
-            addresses.wrapping_add(partial(&rest.to_be_bytes()))
-        }
+        Some((addresses, protocol)) => addresses.partial(protocol, covered.bytes.len()),
     };
     if covered.hole.is_empty() {
         return fold(pseudo.wrapping_add(partial(covered.bytes)));

@@ -1,0 +1,150 @@
+//! The `melange-net` command.
+
+mod services;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::{ArgGroup, Args, Parser};
+use melange_net::device::{self, Capture, Device, Medium, Offloading, Plain};
+use melange_net::{Config, IpNet, MacAddr, Stack, ip};
+use tokio::signal::unix::{SignalKind, signal};
+
+const EXAMPLES: &str = "\
+Examples:
+  sudo melange-net serve --tap tap0 --addr 192.0.2.2/24 --host-addr 192.0.2.1/24
+  melange-net serve --tap tap0 --addr 192.0.2.2/24 --addr 2001:db8::2/64 --capture tap0.pcap
+  ping 192.0.2.2; echo hello | nc -N 192.0.2.2 7";
+
+/// A TCP/IP stack in user space.
+#[derive(Parser)]
+#[command(name = "melange-net", version, after_help = EXAMPLES)]
+enum Command {
+    /// Answer ping, and serve echo (7), discard (9) and chargen (19), on a tun or tap device
+    #[command(after_help = EXAMPLES)]
+    Serve(Serve),
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("device").required(true)))]
+struct Serve {
+    /// The tap device; one that does not exist is made, and lasts while this runs
+    #[arg(long, value_name = "NAME", group = "device")]
+    tap: Option<String>,
+    /// A tun device in its place
+    #[arg(long, value_name = "NAME", group = "device")]
+    tun: Option<String>,
+    /// The stack's own address, IPv4 or IPv6, with its network's prefix; may be repeated
+    #[arg(long, value_name = "CIDR", required = true, value_parser = network)]
+    addr: Vec<IpNet>,
+    /// An address to give this machine on the device, so that it can reach the stack; may be repeated
+    #[arg(long, value_name = "CIDR", value_parser = network)]
+    host_addr: Vec<IpNet>,
+    /// The router to other networks, one for each version of IP
+    #[arg(long, value_name = "ADDRESS")]
+    gateway: Vec<IpAddr>,
+    /// The stack's Ethernet address [default: a random one]
+    #[arg(long, conflicts_with = "tun")]
+    mac: Option<MacAddr>,
+    /// Leave checksums and segmentation to the device, which is faster
+    #[arg(long)]
+    offload: bool,
+    /// Write every frame to this pcap file, or with - to standard output
+    #[arg(long, value_name = "FILE")]
+    capture: Option<PathBuf>,
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    text.parse().or(Err("give an address and a prefix, such as 192.0.2.2/24 or 2001:db8::2/64"))
+}
+
+fn main() -> ExitCode {
+    let Command::Serve(arguments) = Command::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(serve(&arguments))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn log(line: std::fmt::Arguments<'_>) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "melange-net: {line}");
+}
+
+async fn serve(arguments: &Serve) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    if let Some(both) = arguments
+        .host_addr
+        .iter()
+        .find(|host| arguments.addr.iter().any(|own| own.addr() == host.addr()))
+    {
+        bail!("{} cannot be both the stack's address and this machine's", both.addr());
+    }
+    let (name, medium) = match (&arguments.tap, &arguments.tun) {
+        (Some(name), _) => (name, Medium::Ethernet),
+        (_, name) => (name.as_ref().context("give --tap or --tun")?, Medium::Ip),
+    };
+    let stack = if arguments.offload {
+        start(Offloading::open(name, medium)?, arguments)
+    } else {
+        start(Plain::open(name, medium)?, arguments)
+    }?;
+    let services = services::bind(&stack).await?;
+    let addresses: Vec<_> = stack.addresses().iter().map(ToString::to_string).collect();
+    log(format_args!(
+        "serving ping, echo (7), discard (9) and chargen (19) at {} on {name}",
+        addresses.join(", ")
+    ));
+    tokio::select! {
+        error = stack.failure() => Err(error.into()),
+        error = services.run() => Err(error.into()),
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}
+
+fn start(device: impl Device, arguments: &Serve) -> Result<Stack> {
+    let profile = device.profile().clone();
+    let ip =
+        ip::Settings { addresses: arguments.addr.clone(), gateways: arguments.gateway.clone() };
+    let config = Config { ip, mac: arguments.mac, ..Config::default() };
+    // Nothing is changed or overwritten for a stack that cannot start.
+    config.check(&profile)?;
+    for &address in &arguments.host_addr {
+        device::add_host_address(&profile.name, address)?;
+    }
+    if profile.created && arguments.host_addr.is_empty() {
+        log(format_args!(
+            "made {0}; to reach the stack, give this machine an address on it, by --host-addr or `ip address add CIDR dev {0}`",
+            profile.name
+        ));
+    }
+    Ok(match &arguments.capture {
+        None => Stack::new(device, config)?,
+        Some(path) if path.as_os_str() == "-" => {
+            Stack::new(Capture::new(device, io::stdout())?, config)?
+        }
+        Some(path) => {
+            let file =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+            #[expect(
+                clippy::unnecessary_debug_formatting,
+                reason = "a name is escaped for the terminal"
+            )]
+            let capture = file
+                .and_then(|file| Capture::new(device, file))
+                .with_context(|| format!("{path:?}"))?;
+            Stack::new(capture, config)?
+        }
+    })
+}

@@ -1,0 +1,134 @@
+//! A socket for datagrams.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, SocketAddr};
+use std::task::{Context, Poll, ready};
+
+use super::host::Interest;
+use super::{Stack, ToAddress};
+use crate::Protocol;
+use crate::udp::{Datagram, Options, SocketId};
+
+/// A UDP socket on a [`Stack`]. Several tasks may send and receive on it at once.
+#[derive(Debug)]
+pub struct UdpSocket {
+    stack: Stack,
+    id: SocketId,
+}
+
+impl UdpSocket {
+    /// Opens a socket. `0.0.0.0` is every IPv4 address of the stack, `[::]` every address of both
+    /// versions, and port 0 any that is free.
+    #[expect(clippy::unused_async, reason = "as tokio's is")]
+    pub async fn bind(stack: &Stack, address: impl ToAddress) -> io::Result<Self> {
+        let address = address.to_address()?;
+        let id = stack.0.call(|tcp, _| tcp.lower_mut().bind(address.into()))?;
+        Ok(Self { stack: stack.clone(), id })
+    }
+
+    /// Makes `address` its only peer. A call then fails if the network reports that peer unreachable.
+    #[expect(clippy::unused_async, reason = "as tokio's is")]
+    pub async fn connect(&self, address: impl ToAddress) -> io::Result<()> {
+        let address = address.to_address()?;
+        self.stack.0.call(|tcp, _| tcp.lower_mut().connect(self.id, address.into()))
+    }
+
+    /// Where it is bound.
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.stack.0.host().layers.lower().local(self.id)?.into())
+    }
+
+    /// What it is connected to.
+    pub fn peer_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.stack.0.host().layers.lower().peer(self.id)?.into())
+    }
+
+    /// Sends a datagram.
+    pub async fn send_to(&self, data: &[u8], address: impl ToAddress) -> io::Result<usize> {
+        let address = address.to_address()?;
+        tokio::task::coop::consume_budget().await;
+        self.try_send_to(data, address)
+    }
+
+    /// Sends a datagram to its peer.
+    pub async fn send(&self, data: &[u8]) -> io::Result<usize> {
+        self.send_to(data, self.peer_addr()?).await
+    }
+
+    /// Sends a datagram, which never has to wait.
+    pub fn try_send_to(&self, data: &[u8], address: SocketAddr) -> io::Result<usize> {
+        self.stack
+            .0
+            .call(|tcp, now| tcp.lower_mut().send_to(now, self.id, data, address.into()))
+            .map(|()| data.len())
+    }
+
+    /// The next datagram's size and sender. What `buffer` cannot hold is lost. It is safe to cancel.
+    pub async fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        std::future::poll_fn(|cx| {
+            let mut filled = tokio::io::ReadBuf::new(buffer);
+            self.poll_recv_from(cx, &mut filled).map_ok(|sender| (filled.filled().len(), sender))
+        })
+        .await
+    }
+
+    /// The next datagram's size.
+    pub async fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(self.recv_from(buffer).await?.0)
+    }
+
+    /// The next datagram whole, with the address that it was sent to. It is safe to cancel.
+    pub async fn recv_datagram(&self) -> io::Result<Datagram<IpAddr>> {
+        self.stack.0.wait(Interest::Receive(self.id), |tcp, _| tcp.lower_mut().recv(self.id)).await
+    }
+
+    /// Answers `request` from the address that it was sent to, as a server with several must.
+    pub async fn reply(&self, request: &Datagram<IpAddr>, data: &[u8]) -> io::Result<()> {
+        tokio::task::coop::consume_budget().await;
+        self.stack.0.call(|tcp, now| tcp.lower_mut().reply(now, self.id, request, data))
+    }
+
+    /// Polls for the next datagram, and gives its sender.
+    pub fn poll_recv_from(
+        &self,
+        cx: &mut Context<'_>,
+        buffer: &mut tokio::io::ReadBuf<'_>,
+    ) -> Poll<io::Result<SocketAddr>> {
+        let datagram = ready!(
+            self.stack
+                .0
+                .poll(cx, Interest::Receive(self.id), |tcp, _| tcp.lower_mut().recv(self.id))
+        )?;
+        buffer.put_slice(datagram.data.get(..buffer.remaining()).unwrap_or(&datagram.data));
+        Poll::Ready(Ok(datagram.src.into()))
+    }
+
+    /// Takes the next datagram, or fails with [`io::ErrorKind::WouldBlock`].
+    pub fn try_recv_from(&self, mut buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        let datagram = self.stack.0.call(|tcp, _| tcp.lower_mut().recv(self.id))?;
+        Ok((buffer.write(&datagram.data)?, datagram.src.into()))
+    }
+
+    /// Allows sending to broadcast and multicast addresses.
+    pub fn set_broadcast(&self, allowed: bool) -> io::Result<()> {
+        self.set(|options| options.broadcast = allowed)
+    }
+
+    /// Sets the hop limit, from 1 to 255.
+    pub fn set_ttl(&self, ttl: u32) -> io::Result<()> {
+        let hop_limit = super::hop_limit(ttl)?;
+        self.set(|options| options.marks.hop_limit = hop_limit)
+    }
+
+    fn set(&self, change: impl FnOnce(&mut Options)) -> io::Result<()> {
+        self.stack.0.call(|tcp, _| tcp.lower_mut().options(self.id).map(change))
+    }
+}
+
+impl Drop for UdpSocket {
+    fn drop(&mut self) {
+        self.stack
+            .0
+            .release(&[Interest::Receive(self.id)], |tcp, _| tcp.lower_mut().close(self.id));
+    }
+}

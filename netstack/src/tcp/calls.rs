@@ -1,0 +1,257 @@
+//! The user's interface (RFC 9293 section 3.9.1). No call waits: one that would gives
+//! [`Error::WouldBlock`], and an [`Event`] says when to call again.
+
+use std::time::Duration;
+
+use super::segment::{Ends, Header, Outgoing};
+use super::state::{Life, State};
+use super::tcb::{Context, Tcb};
+use super::{ConnectionId, ListenerId, Options, Tcp, cookie};
+use crate::{Address, Endpoint, Error, Network, Time};
+
+/// A change that the user may be waiting for. Each comes once, when its condition begins to hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Event {
+    /// The listener has a connection to accept.
+    Acceptable(ListenerId),
+    /// There is data, the end of the stream or an error to read.
+    Readable(ConnectionId),
+    /// The handshake is over, there is room to write, or the connection has failed.
+    Writable(ConnectionId),
+    /// The peer has marked more of its data as urgent.
+    Urgent(ConnectionId),
+}
+
+/// A connection as it is now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status<A> {
+    /// Its state.
+    pub state: State,
+    /// This end.
+    pub local: Endpoint<A>,
+    /// The other end.
+    pub remote: Endpoint<A>,
+    /// What is set on it.
+    pub options: Options,
+    /// Why it has ended, if not in order.
+    pub error: Option<Error>,
+    /// What the network has reported since data last got through, or that three timeouts have passed.
+    pub soft_error: Option<Error>,
+    /// The bytes that can be read.
+    pub unread: usize,
+    /// The bytes that are left to read up to the end of the urgent data, which is read like any other.
+    pub urgent: usize,
+    /// The bytes that are written and not yet acknowledged.
+    pub unacknowledged: usize,
+    /// The data of a full segment.
+    pub mss: usize,
+    /// The smoothed round-trip time, once there is one.
+    pub rtt: Option<Duration>,
+    /// The bytes that may be in flight.
+    pub congestion_window: usize,
+    /// The bytes that were sent again, in all.
+    pub retransmitted: u64,
+}
+
+impl<L: Network> Tcp<L> {
+    /// An active OPEN, from `local` or from the address and port that suit. It is over when the
+    /// connection is [writable](Event::Writable).
+    pub fn connect(
+        &mut self,
+        now: Time,
+        local: Option<Endpoint<L::Address>>,
+        remote: Endpoint<L::Address>,
+    ) -> Result<ConnectionId, Error> {
+        if remote.port == 0 || remote.address.is_wildcard() || self.lower.is_group(remote.address) {
+            return Err(Error::InvalidPeer);
+        }
+        let best = self.lower.source_for(remote.address)?;
+        let address = local
+            .map(|local| local.address)
+            .filter(|address| !address.is_wildcard())
+            .unwrap_or(best);
+        if !self.lower.owns(address) || !address.can_reach(remote.address) {
+            return Err(Error::AddressNotAvailable);
+        }
+        if !self.table.make_room(now) {
+            return Err(Error::TooManyConnections);
+        }
+        let from = |port| Ends { local: Endpoint { address, port }, remote };
+        let is_free = |port| !self.table.by_ends.contains_key(&from(port));
+        let ends = from(match local.map_or(0, |local| local.port) {
+            0 => self.ports.ephemeral(|port| is_free(port) && from(port).local != remote)?,
+            port => Some(port).filter(|&port| is_free(port)).ok_or(Error::AddressInUse)?,
+        });
+        let seed = self.seed(ends, cookie::initial_sequence(&self.secret, now, ends));
+        let tcb = Tcb::new(&self.table.context(now), seed, Life::new(false));
+        let id = self.table.insert(tcb, ends, None);
+        self.table.touch(now, id);
+        Ok(id)
+    }
+
+    /// SEND. It takes as much of `data` as there is room for, and says how much.
+    #[inline]
+    pub fn write(&mut self, now: Time, id: ConnectionId, data: &[u8]) -> Result<usize, Error> {
+        self.call(now, id, |tcb, cx| tcb.write(cx, data))?
+    }
+
+    /// Marks all that has been written as urgent. New protocols should not (RFC 6093).
+    pub fn mark_urgent(&mut self, now: Time, id: ConnectionId) -> Result<(), Error> {
+        self.call(now, id, |tcb, _| tcb.outbox.urgent = tcb.outbox.end())
+    }
+
+    /// RECEIVE. It fills as much of `buffer` as it can, and gives 0 at the end of the stream.
+    pub fn read(&mut self, now: Time, id: ConnectionId, buffer: &mut [u8]) -> Result<usize, Error> {
+        let mut room = buffer;
+        self.read_with(now, id, |data| std::io::Write::write(&mut room, data).unwrap_or(0))
+    }
+
+    /// RECEIVE with no copy. `take` is shown what is unread, in parts, and says how much of each it
+    /// has used; the rest stays. At the end of the stream it is shown nothing, once.
+    #[inline]
+    pub fn read_with(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+        mut take: impl FnMut(&[u8]) -> usize,
+    ) -> Result<usize, Error> {
+        self.call(now, id, |tcb, cx| {
+            let mut total = 0usize;
+            loop {
+                let data = tcb.peek()?;
+                let (shown, used) = (data.len(), take(data).min(data.len()));
+                tcb.consume(cx, used);
+                total = total.saturating_add(used);
+                if used < shown || tcb.inbox.unread() == 0 {
+                    return Ok(total);
+                }
+            }
+        })?
+    }
+
+    /// CLOSE: a FIN follows what has been written. The peer may go on sending.
+    pub fn shutdown(&mut self, now: Time, id: ConnectionId) -> Result<(), Error> {
+        self.call(now, id, |tcb, _| {
+            tcb.shutdown();
+            tcb.life.error.map_or(Ok(()), Err)
+        })?
+    }
+
+    /// Lets go of the connection, which delivers what was written and closes. If data is unread, or
+    /// more comes, it is reset. Each connection must end with this or with [`abort`](Self::abort).
+    pub fn close(&mut self, now: Time, id: ConnectionId) {
+        self.call_and_reset(now, id, Tcb::release);
+    }
+
+    /// ABORT: resets the connection, and lets go of it.
+    pub fn abort(&mut self, now: Time, id: ConnectionId) {
+        self.call_and_reset(now, id, |tcb, _| {
+            tcb.life.orphaned = true;
+            tcb.abort(Error::Aborted)
+        });
+    }
+
+    /// Changes what is set on a connection.
+    pub fn set_options(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+        change: impl FnOnce(&mut Options),
+    ) -> Result<(), Error> {
+        self.call(now, id, |tcb, _| {
+            change(&mut tcb.options);
+            tcb.arm_keep_alive(now);
+        })
+    }
+
+    /// Whether a read would not have to wait.
+    pub fn is_readable(&self, id: ConnectionId) -> bool {
+        self.table.connections.get(id).is_none_or(|connection| connection.readiness().0)
+    }
+
+    /// Whether there is useful room to write, or an error to get.
+    pub fn is_writable(&self, id: ConnectionId) -> bool {
+        self.table.connections.get(id).is_none_or(|connection| connection.readiness().1)
+    }
+
+    /// STATUS.
+    pub fn status(&self, id: ConnectionId) -> Result<Status<L::Address>, Error> {
+        let connection = self.table.connections.get(id).ok_or(Error::NotConnected)?;
+        let (tcb, Ends { local, remote }) = (&connection.tcb, connection.ends);
+        Ok(Status {
+            state: tcb.life.state,
+            local,
+            remote,
+            options: tcb.options,
+            error: tcb.life.error,
+            soft_error: tcb.life.soft_error,
+            unread: tcb.inbox.unread(),
+            urgent: tcb.inbox.unread_urgent(),
+            unacknowledged: tcb.outbox.buffered(),
+            mss: tcb.terms.mss(),
+            rtt: tcb.rtt.smoothed(),
+            congestion_window: tcb.congestion.window(),
+            retransmitted: tcb.recovery.resent,
+        })
+    }
+
+    /// The next event. Call it until there is none.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.table.events.pop_front()
+    }
+
+    /// How many connections there are in any state, and how much their buffers take.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            connections: self.table.connections.len(),
+            draining: self.table.draining,
+            memory: self.table.memory,
+        }
+    }
+
+    #[inline]
+    fn call<T>(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+        procedure: impl FnOnce(&mut Tcb, &Context<'_>) -> T,
+    ) -> Result<T, Error> {
+        let (connection, cx) = self.table.open(now, id)?;
+        if connection.tcb.life.orphaned {
+            return Err(Error::NotConnected);
+        }
+        let result = procedure(&mut connection.tcb, &cx);
+        self.table.touch(now, id);
+        Ok(result)
+    }
+
+    pub(super) fn call_and_reset(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+        procedure: impl FnOnce(&mut Tcb, &Context<'_>) -> Option<Header>,
+    ) {
+        let Ok((connection, cx)) = self.table.open(now, id) else { return };
+        if let Some(reset) = procedure(&mut connection.tcb, &cx) {
+            Outgoing { marks: connection.tcb.options.marks, ..reset.into() }.send(
+                &mut self.lower,
+                now,
+                connection.ends,
+            );
+        }
+        self.table.touch(now, id);
+    }
+}
+
+/// What the TCP layer holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Its connections, in any state.
+    pub connections: usize,
+    /// What closed connections have yet to deliver, in bytes, with 1 for each FIN.
+    pub draining: usize,
+    /// The bytes that their buffers take.
+    pub memory: usize,
+}

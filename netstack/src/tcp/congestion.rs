@@ -1,0 +1,203 @@
+//! How much may be in the network: slow start (RFC 5681, RFC 6928), CUBIC (RFC 9438), and
+//! proportional rate reduction (RFC 6937).
+
+use std::time::Duration;
+
+use crate::Time;
+
+const C: f64 = 0.4;
+const BETA: f64 = 0.7;
+/// Reno's growth that, with `BETA`, gives Reno's rate.
+const ALPHA: f64 = 3.0 * (1.0 - BETA) / (1.0 + BETA);
+
+/// Windows are in bytes, with fractions.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Congestion {
+    mss: f64,
+    window: f64,
+    threshold: f64,
+    /// The window before the last reduction, and that or less as the top of the curve.
+    prior: f64,
+    top: f64,
+    epoch: Option<Epoch>,
+    reduction: Option<Reduction>,
+}
+
+/// A stretch of congestion avoidance.
+#[derive(Clone, Copy, Debug)]
+struct Epoch {
+    /// The seconds of it in which the window was in use.
+    age: f64,
+    updated: Time,
+    /// The age at which the curve reaches its top.
+    k: f64,
+    /// The window that Reno would have.
+    reno: f64,
+}
+
+/// A fast recovery.
+#[derive(Clone, Copy, Debug)]
+struct Reduction {
+    outstanding: f64,
+    delivered: f64,
+    sent: f64,
+    /// The window for now, which each acknowledgment sets anew.
+    allowance: f64,
+}
+
+impl Congestion {
+    pub(super) fn new(mss: usize) -> Self {
+        let mss = float(mss);
+        Self {
+            mss,
+            window: initial(mss),
+            threshold: f64::INFINITY,
+            prior: 0.0,
+            top: 0.0,
+            epoch: None,
+            reduction: None,
+        }
+    }
+
+    /// The bytes that may be in flight.
+    #[inline]
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "it saturates, and is positive"
+    )]
+    pub(super) fn window(&self) -> usize {
+        self.reduction.map_or(self.window, |reduction| reduction.allowance).max(self.mss) as usize
+    }
+
+    #[inline]
+    pub(super) fn set_mss(&mut self, mss: usize) {
+        self.mss = float(mss);
+    }
+
+    #[inline]
+    pub(super) fn sent(&mut self, bytes: usize) {
+        if let Some(reduction) = &mut self.reduction {
+            reduction.sent += float(bytes);
+        }
+    }
+
+    /// Grows by `bytes` that have arrived. A window of which no more than `used` has been in flight
+    /// lately has not been tested, and stays (RFC 9438 section 5.8).
+    #[inline]
+    pub(super) fn grow(&mut self, now: Time, bytes: usize, used: usize, rtt: Duration) {
+        let (mut bytes, used) = (float(bytes), float(used));
+        if self.window < self.threshold {
+            let grown =
+                (self.window + bytes).min(self.threshold).min((2.0 * used).max(self.window));
+            bytes -= grown - self.window;
+            self.window = grown;
+        }
+        if self.window < self.threshold {
+            return;
+        }
+        let Self { mss, window, prior, top, .. } = self;
+        let epoch = self.epoch.get_or_insert_with(|| {
+            *top = top.max(*window);
+            Epoch { age: 0.0, updated: now, k: ((*top - *window) / *mss / C).cbrt(), reno: *window }
+        });
+        let passed = now - std::mem::replace(&mut epoch.updated, now);
+        if used + *mss < *window {
+            return;
+        }
+        // A silence is no time in which the window was in use.
+        epoch.age += passed.min(rtt.saturating_mul(2)).as_secs_f64();
+        epoch.reno += if epoch.reno < *prior { ALPHA } else { 1.0 } * *mss * bytes / *window;
+        let curve =
+            |age: f64| C * (age - epoch.k) * (age - epoch.k) * (age - epoch.k) * *mss + *top;
+        *window = if curve(epoch.age) < epoch.reno {
+            epoch.reno.max(*window)
+        } else {
+            let target = curve(epoch.age + rtt.as_secs_f64()).clamp(*window, 1.5 * *window);
+            *window + (target - *window) * (bytes / *window).min(1.0)
+        };
+    }
+
+    /// A loss, while no more than `used` bytes have been in flight lately.
+    pub(super) fn reduce(&mut self, used: usize) {
+        let window = self.window.min(float(used));
+        self.top = if window < self.top { window * f64::midpoint(1.0, BETA) } else { window };
+        self.threshold = (window * BETA).max(2.0 * self.mss);
+        (self.prior, self.window, self.epoch) = (window, self.threshold, None);
+    }
+
+    /// Spreads the last reduction over the `outstanding` bytes' acknowledgments.
+    pub(super) fn start_recovery(&mut self, outstanding: usize) {
+        self.reduction = Some(Reduction {
+            outstanding: float(outstanding.max(1)),
+            delivered: 0.0,
+            sent: 0.0,
+            allowance: 0.0,
+        });
+    }
+
+    /// In a recovery, `bytes` have left the network, which leaves `in_flight`.
+    pub(super) fn recover(&mut self, bytes: usize, in_flight: usize) {
+        let Some(prr) = &mut self.reduction else { return };
+        let (bytes, in_flight) = (float(bytes), float(in_flight));
+        prr.delivered += bytes;
+        let due = if in_flight > self.threshold {
+            prr.delivered * self.threshold / prr.outstanding - prr.sent
+        } else {
+            (self.threshold - in_flight).min((prr.delivered - prr.sent).max(bytes) + self.mss)
+        };
+        // The first retransmission does not wait.
+        let least = if prr.sent > 0.0 { 0.0 } else { 1.0 };
+        prr.allowance = in_flight + (due / self.mss).ceil().max(least) * self.mss;
+    }
+
+    pub(super) fn end_recovery(&mut self) {
+        self.reduction = None;
+    }
+
+    /// The retransmission timer has run out: start again from one segment (RFC 9438 section 4.8).
+    pub(super) fn collapse(&mut self) {
+        (self.window, self.top, self.epoch, self.reduction) = (self.mss, 0.0, None, None);
+    }
+
+    /// Nothing was sent for a timeout, so what was learned of the path is old (RFC 5681 section 4.1).
+    pub(super) fn restart(&mut self) {
+        self.threshold = self.threshold.max(0.75 * self.window);
+        (self.window, self.epoch) = (self.window.min(initial(self.mss)), None);
+    }
+}
+
+fn initial(mss: f64) -> f64 {
+    (10.0 * mss).min((2.0 * mss).max(14_600.0))
+}
+
+#[expect(clippy::cast_precision_loss, reason = "no window nears 2^52")]
+fn float(bytes: usize) -> f64 {
+    bytes as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Equation 2 of RFC 9438: from 700 of 1,000 segments, K is the cube root of 750, 9.09 seconds.
+    #[test]
+    fn after_a_loss_the_window_follows_the_cubic_curve() {
+        let (mut cubic, rtt) = (Congestion::new(1000), Duration::from_millis(100));
+        cubic.grow(Time::ZERO, 990_000, 1_000_000, rtt);
+        cubic.reduce(1_000_000);
+        assert_eq!(cubic.window(), 700_000);
+        for round in 0..150u32 {
+            cubic.grow(Time::ZERO + rtt * round, cubic.window(), cubic.window(), rtt);
+            let expected = 0.4 * (f64::from(round + 1) / 10.0 - 9.086).powi(3) + 1000.0;
+            assert!((float(cubic.window()) / 1000.0 - expected).abs() < 1.0, "round {round}");
+        }
+    }
+
+    #[test]
+    fn a_window_that_is_not_used_does_not_grow() {
+        let mut cubic = Congestion::new(1000);
+        (0..100).for_each(|_| cubic.grow(Time::ZERO, 1000, 1000, Duration::ZERO));
+        assert_eq!(cubic.window(), 10_000);
+    }
+}

@@ -1,0 +1,163 @@
+//! The LISTEN state (RFC 9293 section 3.10.7.2), with a backlog, and cookies beyond it.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::segment::{Ends, Header, Outgoing, Segment};
+use super::state::Life;
+use super::tcb::Tcb;
+use super::{ConnectionId, ListenerId, Tcp, cookie};
+use crate::{Endpoint, Error, Network, Time};
+
+#[derive(Debug)]
+pub(super) struct Listener<A> {
+    local: Endpoint<A>,
+    backlog: usize,
+    pub(super) half_open: BTreeSet<ConnectionId>,
+    pub(super) ready: VecDeque<ConnectionId>,
+    /// Until when one of its cookies may come back. At other times, none can be guessed.
+    cookies_until: Time,
+}
+
+impl<L: Network> Tcp<L> {
+    /// A passive OPEN. The listener keeps `backlog` half-open connections, and answers any more
+    /// with cookies. While that many wait for [`accept`](Self::accept), it ignores new ones.
+    pub fn listen(
+        &mut self,
+        local: Endpoint<L::Address>,
+        backlog: usize,
+    ) -> Result<ListenerId, Error> {
+        let local = self.ports.choose(&self.lower, local)?;
+        let listener = Listener {
+            local,
+            backlog: backlog.max(1),
+            half_open: BTreeSet::new(),
+            ready: VecDeque::new(),
+            cookies_until: Time::ZERO,
+        };
+        let id = self.table.listeners.insert(listener);
+        self.ports.bind(local, id);
+        Ok(id)
+    }
+
+    /// Where the listener is bound.
+    pub fn listening_on(&self, id: ListenerId) -> Result<Endpoint<L::Address>, Error> {
+        self.table.listeners.get(id).map(|listener| listener.local).ok_or(Error::NotConnected)
+    }
+
+    /// The oldest connection that has completed its handshake. It may be readable and writable
+    /// already, for which no event comes.
+    pub fn accept(&mut self, id: ListenerId) -> Result<ConnectionId, Error> {
+        let listener = self.table.listeners.get_mut(id).ok_or(Error::NotConnected)?;
+        let id = listener.ready.pop_front().ok_or(Error::WouldBlock)?;
+        self.table.connections.get_mut(id).ok_or(Error::NotConnected)?.claimed = true;
+        Ok(id)
+    }
+
+    /// Stops listening, and resets the connections that were not accepted.
+    pub fn close_listener(&mut self, now: Time, id: ListenerId) {
+        let Some(listener) = self.table.listeners.remove(id) else { return };
+        self.ports.unbind(listener.local.port, id);
+        for connection in listener.half_open.into_iter().chain(listener.ready) {
+            self.abort(now, connection);
+        }
+    }
+
+    /// Takes a segment for the listener `id`. False if it calls for a reset.
+    pub(super) fn in_listen(
+        &mut self,
+        now: Time,
+        id: ListenerId,
+        ends: Ends<L::Address>,
+        segment: &Segment<'_>,
+    ) -> bool {
+        let Some(listener) = self.table.listeners.get(id) else { return false };
+        let header = &segment.header;
+        let (cookies, busy) =
+            (now < listener.cookies_until, listener.ready.len() >= listener.backlog);
+        match header.ack {
+            Some(_) if header.syn || !cookies => return false,
+            _ if header.rst || busy => {}
+            // Where the cookie is wrong, this may be a later segment of a real client whose first
+            // was lost. A reset would end what its retransmission will mend.
+            Some(ack) => self.redeem_cookie(now, id, ends, segment, ack.wrapping_sub(1)),
+            None if header.syn => self.answer_syn(now, id, ends, header),
+            None => {}
+        }
+        true
+    }
+
+    /// Data on the SYN is not acknowledged, and so comes again.
+    fn answer_syn(&mut self, now: Time, id: ListenerId, ends: Ends<L::Address>, syn: &Header) {
+        let has_room = self
+            .table
+            .listeners
+            .get(id)
+            .is_some_and(|listener| listener.half_open.len() < listener.backlog);
+        if has_room && self.table.make_room(now) {
+            let tcb = self.passive_block(
+                now,
+                ends,
+                syn,
+                cookie::initial_sequence(&self.secret, now, ends),
+            );
+            let connection = self.adopt(id, ends, tcb);
+            return self.table.touch(now, connection);
+        }
+        let Some(listener) = self.table.listeners.get_mut(id) else { return };
+        listener.cookies_until = now + cookie::LIFETIME;
+        let mut tcb = self.passive_block(
+            now,
+            ends,
+            syn,
+            cookie::make(&self.secret, now, ends, syn.seq, syn.offer),
+        );
+        if let Some(answer) =
+            tcb.next_segment(&self.table.context(now), self.lower.room(ends.remote.address))
+        {
+            answer.send(&mut self.lower, now, ends);
+        }
+    }
+
+    fn redeem_cookie(
+        &mut self,
+        now: Time,
+        id: ListenerId,
+        ends: Ends<L::Address>,
+        segment: &Segment<'_>,
+        iss: u32,
+    ) {
+        let seq = segment.header.seq.wrapping_sub(1);
+        let Some(offer) = cookie::check(&self.secret, now, ends, seq, iss) else { return };
+        if !self.table.make_room(now) {
+            return self.reject(now, ends, segment);
+        }
+        let syn = Header { seq, offer, timestamps: segment.header.timestamps, ..Header::default() };
+        let mut tcb = self.passive_block(now, ends, &syn, iss);
+        // Its SYN has been sent, at a time that only a timestamp can tell.
+        tcb.outbox.next = tcb.outbox.iss + 1;
+        let connection = self.adopt(id, ends, tcb);
+        self.deliver(now, connection, segment);
+    }
+
+    fn passive_block(&self, now: Time, ends: Ends<L::Address>, syn: &Header, iss: u32) -> Tcb {
+        let cx = self.table.context(now);
+        let mut tcb = Tcb::new(&cx, self.seed(ends, iss), Life::new(true));
+        tcb.synchronise(&cx, syn);
+        tcb
+    }
+
+    fn adopt(&mut self, id: ListenerId, ends: Ends<L::Address>, tcb: Tcb) -> ConnectionId {
+        let connection = self.table.insert(tcb, ends, Some(id));
+        if let Some(listener) = self.table.listeners.get_mut(id) {
+            listener.half_open.insert(connection);
+        }
+        connection
+    }
+
+    /// The CLOSED state (section 3.10.7.1).
+    pub(super) fn reject(&mut self, now: Time, ends: Ends<L::Address>, segment: &Segment<'_>) {
+        if let Some(reset) = segment.reset() {
+            Outgoing::from(reset).send(&mut self.lower, now, ends);
+        }
+    }
+}

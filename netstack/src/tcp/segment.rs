@@ -1,0 +1,195 @@
+//! A segment as the other modules see it, and its way from and to the wire.
+
+use arrayvec::ArrayVec;
+use melange_protocols::tcp::{
+    self as wire, SackBlockBuilder, TcpBuilder, TcpOptionBody, TcpOptionBodyBuilder, TcpOverrides,
+};
+
+use crate::{Address, Endpoint, Envelope, Marks, Network, Offload, Time};
+
+/// The size of a header without options, and of each option with its padding.
+pub(super) const HEADER: usize = 20;
+pub(super) const TIMESTAMPS: usize = 12;
+const PROTOCOL: u8 = 6;
+
+/// The two ends of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Ends<A> {
+    pub(super) local: Endpoint<A>,
+    pub(super) remote: Endpoint<A>,
+}
+
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are the control bits")]
+pub(super) struct Header {
+    pub(super) seq: u32,
+    pub(super) ack: Option<u32>,
+    pub(super) syn: bool,
+    pub(super) fin: bool,
+    pub(super) rst: bool,
+    pub(super) psh: bool,
+    pub(super) window: u16,
+    pub(super) urgent: Option<u16>,
+    pub(super) offer: Offer,
+    /// The sender's clock, and the reading that it echoes.
+    pub(super) timestamps: Option<(u32, u32)>,
+    pub(super) sacks: ArrayVec<(u32, u32), 4>,
+}
+
+/// The options that only a SYN has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Offer {
+    pub(super) mss: Option<u16>,
+    pub(super) shift: Option<u8>,
+    pub(super) sack: bool,
+}
+
+/// A segment that has arrived.
+#[derive(Debug)]
+pub(super) struct Segment<'a> {
+    pub(super) header: Header,
+    pub(super) data: &'a [u8],
+}
+
+impl<'a> Segment<'a> {
+    /// Options count up to the first that is malformed.
+    #[inline]
+    pub(super) fn read(tcp: &wire::Tcp<'a>) -> Self {
+        let mut header = Header {
+            seq: tcp.seq(),
+            ack: tcp.ack().then(|| tcp.ack_number()),
+            syn: tcp.syn(),
+            fin: tcp.fin(),
+            rst: tcp.rst(),
+            window: tcp.window(),
+            urgent: tcp.urg().then(|| tcp.urgent_pointer()),
+            ..Header::default()
+        };
+        for option in tcp.options().map_while(Result::ok) {
+            match option.body() {
+                TcpOptionBody::Timestamps { value, echo } => {
+                    header.timestamps = Some((value, echo));
+                }
+                TcpOptionBody::Sack { blocks } => {
+                    header.sacks =
+                        blocks.take(4).map(|block| (block.left(), block.right())).collect();
+                }
+                TcpOptionBody::Mss { size } => header.offer.mss = Some(size),
+                TcpOptionBody::WindowScale { shift } => header.offer.shift = Some(shift),
+                TcpOptionBody::SackPermitted => header.offer.sack = true,
+                _ => {}
+            }
+        }
+        Self { header, data: tcp.payload() }
+    }
+
+    /// The sequence numbers that it takes.
+    pub(super) fn len(&self) -> usize {
+        self.data
+            .len()
+            .saturating_add(self.header.syn.into())
+            .saturating_add(self.header.fin.into())
+    }
+
+    /// The reset that its sender will accept (RFC 9293 section 3.10.7.1). A reset gets none.
+    pub(super) fn reset(&self) -> Option<Header> {
+        let end = self.header.seq.wrapping_add(self.len().try_into().ok()?);
+        let (seq, ack) = self.header.ack.map_or((0, Some(end)), |ack| (ack, None));
+        (!self.header.rst).then(|| Header { seq, ack, rst: true, ..Header::default() })
+    }
+}
+
+impl Header {
+    /// The size of the options of a segment that is no SYN.
+    #[inline]
+    pub(super) fn options_size(&self) -> usize {
+        let sacks = if self.sacks.is_empty() {
+            0
+        } else {
+            self.sacks.len().saturating_mul(8).saturating_add(4)
+        };
+        sacks.saturating_add(if self.timestamps.is_some() { TIMESTAMPS } else { 0 })
+    }
+}
+
+/// A segment to send, with its data where the send buffer has it.
+#[derive(Debug, Default)]
+pub(super) struct Outgoing<'a> {
+    pub(super) header: Header,
+    pub(super) data: (&'a [u8], &'a [u8]),
+    /// If the device is to finish the segment: the most data in each piece.
+    pub(super) offload: Option<usize>,
+    pub(super) marks: Marks,
+}
+
+impl From<Header> for Outgoing<'_> {
+    fn from(header: Header) -> Self {
+        Self { header, ..Self::default() }
+    }
+}
+
+impl Outgoing<'_> {
+    /// Hands the segment to `network`. One that cannot be sent is lost, as one may be later.
+    #[inline]
+    pub(super) fn send<N: Network>(&self, network: &mut N, now: Time, ends: Ends<N::Address>) {
+        let (header, (src, dst)) = (&self.header, (ends.local.address, ends.remote.address));
+        let block = |&(left, right): &(u32, u32)| SackBlockBuilder { left, right };
+        let blocks: ArrayVec<_, 4> = header.sacks.iter().map(block).collect();
+        let blocks = blocks.as_slice();
+        let options = options(header, &blocks);
+
+        let pseudo_header = Address::pseudo_header(src, dst);
+        let (data_at, size) = (
+            HEADER.saturating_add(header.options_size()),
+            self.data.0.len().saturating_add(self.data.1.len()),
+        );
+        let offload = self.offload.and_then(|piece| {
+            let segment_size = if size > piece { piece.try_into().ok()? } else { 0 };
+            Some(Offload { data_at: data_at.try_into().ok()?, segment_size, ..Offload::default() })
+        });
+        let checksum = offload.map(|_| pseudo_header.sum(PROTOCOL, data_at.saturating_add(size)));
+        let segment = TcpBuilder {
+            src_port: ends.local.port,
+            dst_port: ends.remote.port,
+            seq: header.seq,
+            ack_number: header.ack.unwrap_or(0),
+            urg: header.urgent.is_some(),
+            ack: header.ack.is_some(),
+            psh: header.psh,
+            rst: header.rst,
+            syn: header.syn,
+            fin: header.fin,
+            window: header.window,
+            urgent_pointer: header.urgent.unwrap_or(0),
+            options: &options.as_slice(),
+            payload: &self.data,
+            overrides: TcpOverrides { checksum, ..Default::default() },
+            ..Default::default()
+        };
+        let envelope = Envelope { marks: self.marks, offload, ..Envelope::new(src, dst, N::TCP) };
+        let _ = network.send(now, &envelope, &pseudo_header.around(segment));
+    }
+}
+
+/// Each option is aligned as Linux aligns it, which its fast path looks for.
+#[inline]
+fn options<'a>(
+    header: &Header,
+    blocks: &'a &'a [SackBlockBuilder],
+) -> ArrayVec<TcpOptionBodyBuilder<'a>, 12> {
+    use TcpOptionBodyBuilder::{Mss, Nop, Sack, SackPermitted, Timestamps, WindowScale};
+    let mut options = ArrayVec::new();
+    if let Some((value, echo)) = header.timestamps {
+        options.extend([Nop, Nop, Timestamps { value, echo }]);
+    }
+    if header.syn {
+        options.extend(header.offer.mss.map(|size| Mss { size }));
+        options
+            .extend(header.offer.shift.into_iter().flat_map(|shift| [Nop, WindowScale { shift }]));
+        options
+            .extend(header.offer.sack.then_some([Nop, Nop, SackPermitted]).into_iter().flatten());
+    } else if !blocks.is_empty() {
+        options.extend([Nop, Nop, Sack { blocks }]);
+    }
+    options
+}

@@ -1,0 +1,236 @@
+//! Which segment to send next (RFC 9293 sections 3.7.4 and 3.8.6).
+
+use std::ops::Range;
+
+use super::receive::Due;
+use super::rtt::doubled;
+use super::segment::{Header, Offer, Outgoing};
+use super::seq::{Seq, size};
+use super::state::State;
+use super::tcb::{Context, Tcb};
+use super::timers::Timer;
+use crate::{Room, Time};
+
+/// The most data that a device cuts into segments: with every header, it fits in an IP packet.
+const MAX_OFFLOAD: usize = 65_000;
+
+#[derive(Debug, Default)]
+pub(super) struct Pacing {
+    pub(super) urge: Option<Urge>,
+    /// The end of the last segment that was not full.
+    small_end: Seq,
+    last_sent: Time,
+    /// The probes of a window since it closed.
+    pub(super) probes: u32,
+}
+
+/// A reason to send one segment that the windows would not allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Urge {
+    /// The first that is lost.
+    Resend,
+    /// New data, or else the last segment again.
+    TailProbe,
+    /// What the peer's window takes, however little, or else one byte.
+    WindowProbe,
+    /// An empty segment that the peer must answer.
+    KeepAlive,
+}
+
+/// What a segment may hold.
+#[derive(Clone, Copy)]
+struct Sizes {
+    /// The data of a full segment on the wire.
+    full: usize,
+    /// The data that may be handed down at once.
+    most: usize,
+}
+
+impl Tcb {
+    /// The next segment, until there is none.
+    #[inline]
+    pub(super) fn next_segment(&mut self, cx: &Context<'_>, room: Room) -> Option<Outgoing<'_>> {
+        match self.life.state {
+            State::Closed => return None,
+            State::SynSent | State::SynReceived => return self.next_syn(cx),
+            _ => {}
+        }
+        self.set_room(room);
+        let (urge, mut header) = (self.pacing.urge.take(), self.options_now(cx.now));
+        let full = self.terms.room().saturating_sub(header.options_size());
+        let most = if room.offloads
+            && urge.is_none()
+            && self.outbox.urgent <= self.outbox.unacknowledged
+        {
+            round_down(MAX_OFFLOAD, full).max(full)
+        } else {
+            full
+        };
+        let Some(range) = self.choose(cx.now, urge, Sizes { full, most }) else {
+            self.arm_persist(cx.now);
+            let seq = if urge == Some(Urge::KeepAlive) {
+                self.outbox.unacknowledged - 1
+            } else {
+                self.outbox.acceptable()
+            };
+            return (self.acknowledging.due == Due::Now || urge == Some(Urge::KeepAlive))
+                .then(|| self.empty_segment(header, seq));
+        };
+        let end = self.outbox.end();
+        (header.fin, header.psh) = (range.end > end, range.end >= end && range.start < end);
+        self.record(cx.now, range.clone(), urge == Some(Urge::TailProbe));
+        self.pacing.last_sent = cx.now;
+        if range.end.min(end) > self.outbox.edge && range.start < end {
+            // The peer will most likely drop it. It goes again when the window opens.
+            self.scoreboard.lose(range.clone());
+            self.timers.clear(Timer::Retransmit);
+            self.timers.clear(Timer::Probe);
+        } else {
+            self.pacing.probes = 0;
+        }
+        self.timers.clear(Timer::Persist);
+        let header = self.finish(header, range.start);
+        Some(Outgoing {
+            header,
+            data: self.outbox.data(&range),
+            offload: room.offloads.then_some(full),
+            marks: self.options.marks,
+        })
+    }
+
+    /// An acknowledgment with no data.
+    pub(super) fn bare_ack(&mut self, now: Time) -> Outgoing<'static> {
+        self.empty_segment(self.options_now(now), self.outbox.acceptable())
+    }
+
+    fn next_syn(&mut self, cx: &Context<'_>) -> Option<Outgoing<'static>> {
+        let (iss, terms) = (self.outbox.iss, self.terms);
+        if self.scoreboard.in_flight() > 0 {
+            return None;
+        }
+        self.record(cx.now, iss..iss + 1, false);
+        let header = Header {
+            seq: iss.wire(),
+            ack: (self.life.state == State::SynReceived).then(|| self.inbox.next.wire()),
+            syn: true,
+            window: self.inbox.first_window(),
+            offer: Offer {
+                mss: terms.own_mss.try_into().ok(),
+                shift: terms.scaling.then(|| cx.settings.shift()),
+                sack: terms.sack,
+            },
+            timestamps: terms.timestamps.map(|timestamps| timestamps.option(cx.now)),
+            ..Header::default()
+        };
+        Some(Outgoing { marks: self.options.marks, ..header.into() })
+    }
+
+    /// What was lost goes before what is new.
+    #[inline]
+    fn choose(&mut self, now: Time, urge: Option<Urge>, sizes: Sizes) -> Option<Range<Seq>> {
+        let outbox = &self.outbox;
+        let (lost, new) =
+            (self.scoreboard.first_lost(), outbox.next..outbox.end() + usize::from(outbox.closed));
+        let again = lost.is_some();
+        // A small piece at the end, such as a probe's byte, is filled up with new data.
+        let lost = lost.map(|lost| {
+            if lost.end == new.start {
+                lost.start..new.end.min(lost.start + sizes.full).max(lost.end)
+            } else {
+                lost
+            }
+        });
+        let Some(waiting) = lost.or((!new.is_empty() && !self.scoreboard.is_full()).then_some(new))
+        else {
+            return self.last_segment(urge, sizes);
+        };
+        if outbox.outstanding().is_empty() && now - self.pacing.last_sent > self.rtt.timeout() {
+            self.congestion.restart();
+        }
+        // A FIN takes a number, but no room.
+        let data = waiting.end.min(outbox.end()) - waiting.start;
+        let offered = outbox.edge - waiting.start;
+        let allowed = if urge.is_some() {
+            sizes.full
+        } else {
+            self.congestion.window().saturating_sub(self.in_flight())
+        };
+        let fits = data.min(offered).min(allowed).min(sizes.most);
+        let (whole, probing) = (round_down(fits, sizes.full), urge == Some(Urge::WindowProbe));
+        // Minshall's form of Nagle's algorithm: one small segment may be unacknowledged.
+        let may_be_small = again
+            || urge.is_some()
+            || outbox.closed
+            || self.options.nodelay
+            || self.pacing.small_end <= outbox.unacknowledged;
+        let taken = match whole {
+            _ if fits == data && (may_be_small || whole == data) => size(&waiting),
+            1.. => whole,
+            // The peer's window is the limit. A sliver of it is not used at once (section 3.8.6.2.1).
+            0 if fits == offered
+                && (again || probing || may_be_small && fits >= outbox.largest_window / 2) =>
+            {
+                fits.max(probing.into())
+            }
+            0 => 0,
+        };
+        if !again && taken > whole {
+            self.pacing.small_end = waiting.start + taken;
+        }
+        if taken == 0 {
+            self.last_segment(urge, sizes)
+        } else {
+            Some(waiting.start..waiting.start + taken)
+        }
+    }
+
+    /// What a tail loss probe sends if it can send nothing new.
+    fn last_segment(&self, urge: Option<Urge>, sizes: Sizes) -> Option<Range<Seq>> {
+        let last = self.scoreboard.last_in_flight().filter(|_| urge == Some(Urge::TailProbe))?;
+        Some(last.start.max(last.end.min(self.outbox.end()) - sizes.full)..last.end)
+            .filter(|last| last.end.min(self.outbox.end()) <= self.outbox.edge)
+    }
+
+    /// With data waiting and nothing in flight, no acknowledgment will come to start it again.
+    #[inline]
+    fn arm_persist(&mut self, now: Time) {
+        if self.scoreboard.in_flight() > 0 || self.outbox.is_settled() {
+            self.timers.clear(Timer::Persist);
+        } else if !self.timers.is_set(Timer::Persist) {
+            self.timers.set(Timer::Persist, now + doubled(self.rtt.timeout(), self.pacing.probes));
+        }
+    }
+
+    #[inline]
+    fn options_now(&self, now: Time) -> Header {
+        let timestamps = self.terms.timestamps.map(|timestamps| timestamps.option(now));
+        let most = if !self.terms.sack {
+            0
+        } else if timestamps.is_some() {
+            3
+        } else {
+            4
+        };
+        Header { timestamps, sacks: self.inbox.blocks(most), ..Header::default() }
+    }
+
+    fn empty_segment(&mut self, header: Header, seq: Seq) -> Outgoing<'static> {
+        Outgoing { marks: self.options.marks, ..self.finish(header, seq).into() }
+    }
+
+    /// Adds what every segment after the SYN has, which settles any acknowledgment that is due.
+    #[inline]
+    fn finish(&mut self, header: Header, seq: Seq) -> Header {
+        let (ack, window) = self.inbox.advertise(self.terms.mss());
+        self.acknowledging.due = Due::No;
+        self.timers.clear(Timer::DelayedAck);
+        let urgent = (self.outbox.urgent > seq)
+            .then(|| (self.outbox.urgent - seq).try_into().unwrap_or(u16::MAX));
+        Header { seq: seq.wire(), ack: Some(ack), window, urgent, ..header }
+    }
+}
+
+#[inline]
+fn round_down(bytes: usize, step: usize) -> usize {
+    bytes.saturating_sub(bytes.checked_rem(step).unwrap_or(0))
+}

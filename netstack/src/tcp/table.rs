@@ -1,0 +1,228 @@
+//! Every connection, and the queues that put their events in one order. Nothing here walks over
+//! all connections, so an idle one costs only its memory.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use slotmap::SlotMap;
+
+use super::listen::Listener;
+use super::segment::Ends;
+use super::seq::Seq;
+use super::state::State;
+use super::tcb::{Context, Tcb};
+use super::{ConnectionId, Event, ListenerId, Settings};
+use crate::{Address, Error, Time};
+
+#[derive(Debug)]
+pub(super) struct Table<A> {
+    pub(super) settings: Settings,
+    pub(super) connections: SlotMap<ConnectionId, Box<Connection<A>>>,
+    pub(super) listeners: SlotMap<ListenerId, Listener<A>>,
+    /// Those that are not closed. Its hash has a random key, and its order is never used.
+    pub(super) by_ends: HashMap<Ends<A>, ConnectionId>,
+    /// Those that may have a segment to send, which take turns.
+    pub(super) turns: VecDeque<ConnectionId>,
+    /// Each one's earliest timer, or a time before that.
+    pub(super) alarms: BTreeSet<(Time, ConnectionId)>,
+    pub(super) events: VecDeque<Event>,
+    /// Those in TIME-WAIT, from the oldest.
+    waiting: BTreeSet<(Time, ConnectionId)>,
+    pub(super) memory: usize,
+    /// What is unacknowledged in those that the user has let go of.
+    pub(super) draining: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Connection<A> {
+    pub(super) tcb: Tcb,
+    pub(super) ends: Ends<A>,
+    /// The listener that it is a half-open connection of.
+    pub(super) listener: Option<ListenerId>,
+    /// Whether the user has been given it.
+    pub(super) claimed: bool,
+    pub(super) has_turn: bool,
+    pub(super) alarm: Time,
+    /// What the table knows of it.
+    known: Known,
+}
+
+#[derive(Debug, Default)]
+struct Known {
+    readiness: (bool, bool),
+    urgent: Seq,
+    memory: usize,
+    draining: usize,
+    waiting_since: Option<Time>,
+}
+
+impl<A> Connection<A> {
+    /// Whether it is readable, and writable.
+    pub(super) fn readiness(&self) -> (bool, bool) {
+        self.known.readiness
+    }
+}
+
+impl<A: Address> Table<A> {
+    pub(super) fn new(settings: Settings) -> Self {
+        Self {
+            settings: settings.usable(),
+            connections: SlotMap::with_key(),
+            listeners: SlotMap::with_key(),
+            by_ends: HashMap::new(),
+            turns: VecDeque::new(),
+            alarms: BTreeSet::new(),
+            events: VecDeque::new(),
+            waiting: BTreeSet::new(),
+            memory: 0,
+            draining: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn context(&self, now: Time) -> Context<'_> {
+        Context {
+            now,
+            settings: &self.settings,
+            short_of_memory: self.memory >= self.settings.memory,
+        }
+    }
+
+    /// The connection, for a procedure to run on. Then call [`settle`](Self::settle).
+    #[inline]
+    pub(super) fn open(
+        &mut self,
+        now: Time,
+        id: ConnectionId,
+    ) -> Result<(&mut Connection<A>, Context<'_>), Error> {
+        let cx = Context {
+            now,
+            settings: &self.settings,
+            short_of_memory: self.memory >= self.settings.memory,
+        };
+        Ok((self.connections.get_mut(id).ok_or(Error::NotConnected)?, cx))
+    }
+
+    /// Whether there is room for another connection, once the oldest in TIME-WAIT has given way.
+    pub(super) fn make_room(&mut self, now: Time) -> bool {
+        if self.by_ends.len() >= self.settings.connections
+            && let Some(&(_, oldest)) = self.waiting.first()
+        {
+            self.end(now, oldest);
+        }
+        self.by_ends.len() < self.settings.connections
+    }
+
+    /// Ends a connection without a word.
+    pub(super) fn end(&mut self, now: Time, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.tcb.end(None);
+        }
+        self.settle(now, id);
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        tcb: Tcb,
+        ends: Ends<A>,
+        listener: Option<ListenerId>,
+    ) -> ConnectionId {
+        let connection = Connection {
+            tcb,
+            ends,
+            listener,
+            claimed: listener.is_none(),
+            has_turn: false,
+            alarm: Time::NEVER,
+            known: Known::default(),
+        };
+        let id = self.connections.insert(Box::new(connection));
+        self.by_ends.insert(ends, id);
+        id
+    }
+
+    /// Gives the connection a turn to send, and settles it.
+    #[inline]
+    pub(super) fn touch(&mut self, now: Time, id: ConnectionId) {
+        if self
+            .connections
+            .get_mut(id)
+            .is_some_and(|connection| !std::mem::replace(&mut connection.has_turn, true))
+        {
+            self.turns.push_back(id);
+        }
+        self.settle(now, id);
+    }
+
+    /// Brings the queues and the totals up to date with what a procedure has done.
+    #[inline]
+    pub(super) fn settle(&mut self, now: Time, id: ConnectionId) {
+        let cx = Context {
+            now,
+            settings: &self.settings,
+            short_of_memory: self.memory >= self.settings.memory,
+        };
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        let Connection { tcb, known, alarm, listener, claimed, .. } = &mut **connection;
+        let (state, orphaned) = (tcb.life.state, tcb.life.orphaned);
+
+        let (readable, writable) = tcb.readiness(&cx);
+        let (was_readable, was_writable) =
+            std::mem::replace(&mut known.readiness, (readable, writable));
+        if !orphaned && *claimed {
+            let urgent = std::mem::replace(&mut known.urgent, tcb.inbox.urgent) != tcb.inbox.urgent;
+            self.events.extend(urgent.then_some(Event::Urgent(id)));
+            self.events.extend((readable && !was_readable).then_some(Event::Readable(id)));
+            self.events.extend((writable && !was_writable).then_some(Event::Writable(id)));
+        }
+
+        let gone = state == State::Closed && (orphaned || listener.is_some());
+        let memory = if gone { 0 } else { tcb.memory() };
+        self.memory = self
+            .memory
+            .saturating_sub(std::mem::replace(&mut known.memory, memory))
+            .saturating_add(memory);
+        let draining =
+            if orphaned && !gone { tcb.outbox.end() + 1 - tcb.outbox.unacknowledged } else { 0 };
+        self.draining = self
+            .draining
+            .saturating_add(draining)
+            .saturating_sub(std::mem::replace(&mut known.draining, draining));
+
+        // A timer that has moved to later leaves the alarm where it is, which then rings for nothing.
+        tcb.arm_trim(now);
+        if tcb.timers.next() < *alarm || gone {
+            self.alarms.remove(&(*alarm, id));
+            *alarm = tcb.timers.next();
+            self.alarms.extend((!gone).then_some((*alarm, id)));
+        }
+        if listener.is_some() || matches!(state, State::TimeWait | State::Closed) {
+            self.settle_state(now, id, gone);
+        }
+    }
+
+    #[cold]
+    fn settle_state(&mut self, now: Time, id: ConnectionId, gone: bool) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        let state = connection.tcb.life.state;
+        if let Some(owner) = connection.listener.take_if(|_| !state.is_opening())
+            && let Some(listener) = self.listeners.get_mut(owner)
+        {
+            listener.half_open.remove(&id);
+            if !gone {
+                self.events.extend(listener.ready.is_empty().then_some(Event::Acceptable(owner)));
+                listener.ready.push_back(id);
+            }
+        }
+        if state == State::TimeWait {
+            self.waiting.insert((*connection.known.waiting_since.get_or_insert(now), id));
+        } else if let Some(since) = connection.known.waiting_since.take() {
+            self.waiting.remove(&(since, id));
+        }
+        if state == State::Closed && self.by_ends.get(&connection.ends) == Some(&id) {
+            self.by_ends.remove(&connection.ends);
+        }
+        if gone {
+            self.connections.remove(id);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The timestamps option (RFC 7323).
+
+use std::time::Duration;
+
+use super::segment::Header;
+use crate::Time;
+
+/// After this long, the peer's clock may have wrapped (section 5.5).
+const VALIDITY: Duration = Duration::from_hours(24 * 24);
+
+/// Our clock, which ticks each millisecond from a secret offset.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Clock(pub(super) u32);
+
+impl Clock {
+    #[inline]
+    pub(super) fn read(self, now: Time) -> u32 {
+        now.ticks::<1_000_000>().wrapping_add(self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timestamps {
+    pub(super) clock: Clock,
+    /// The peer's reading to echo, and when it came.
+    recent: u32,
+    recent_at: Time,
+}
+
+impl Timestamps {
+    pub(super) fn new(clock: Clock, now: Time, recent: u32) -> Self {
+        Self { clock, recent, recent_at: now }
+    }
+
+    #[inline]
+    pub(super) fn option(&self, now: Time) -> (u32, u32) {
+        (self.clock.read(now), self.recent)
+    }
+
+    /// Whether the segment was sent before one that has been accepted.
+    #[inline]
+    pub(super) fn is_stale(&self, now: Time, header: &Header) -> bool {
+        header.timestamps.is_some_and(|(value, _)| is_before(value, self.recent))
+            && now - self.recent_at < VALIDITY
+    }
+
+    /// The ticks by which the peer's reading `value` is after that of those.
+    pub(super) fn lead(&self, value: u32) -> i32 {
+        value.wrapping_sub(self.recent).cast_signed()
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, now: Time, header: &Header) {
+        if let Some((value, _)) = header.timestamps {
+            (self.recent, self.recent_at) = (value, now);
+        }
+    }
+
+    /// The time since we sent the reading that the segment echoes.
+    pub(super) fn age_of_echo(&self, now: Time, header: &Header) -> Option<Duration> {
+        let (_, echo) =
+            header.timestamps.filter(|&(_, echo)| !is_before(self.clock.read(now), echo))?;
+        Some(Duration::from_millis(self.clock.read(now).wrapping_sub(echo).max(1).into()))
+    }
+}
+
+#[inline]
+pub(super) fn is_before(one: u32, other: u32) -> bool {
+    one.wrapping_sub(other).cast_signed() < 0
+}

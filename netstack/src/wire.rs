@@ -1,0 +1,191 @@
+//! The bottom layer: frames that wait for the device.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use mpl_runtime::{Build, BuildErrorKind};
+
+use crate::{Envelope, Error, Incoming, Protocol, Time};
+
+/// The most bytes that wait for the device. Only a driver that stops polling lets them get there.
+const BACKLOG: usize = 4 << 20;
+
+/// What a device reads or writes.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame<'a> {
+    /// Its bytes.
+    pub bytes: &'a [u8],
+    /// What is left undone in it.
+    pub offload: Option<Offload>,
+    pub(crate) side: Side,
+}
+
+impl<'a> Frame<'a> {
+    /// A frame from a device.
+    pub fn new(bytes: &'a [u8], offload: Option<Offload>) -> Self {
+        Self { bytes, offload, side: Side::Outside }
+    }
+}
+
+/// A transport's checksum that is not finished, in a frame that may stand for several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Offload {
+    /// Where the transport's header starts.
+    pub transport_at: u16,
+    /// Where its data starts.
+    pub data_at: u16,
+    /// The size of the pieces that the data is to be cut into, or 0 if it is one.
+    pub segment_size: u16,
+    /// Whether IPv6 carries it.
+    pub ipv6: bool,
+}
+
+impl Offload {
+    /// The same behind a header of `size` bytes.
+    #[must_use]
+    pub fn behind(self, size: u16) -> Self {
+        Self {
+            transport_at: self.transport_at.saturating_add(size),
+            data_at: self.data_at.saturating_add(size),
+            ..self
+        }
+    }
+}
+
+/// The address of a [`Wire`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The device.
+    Outside,
+    /// This host: the frame goes straight up again.
+    Inside,
+}
+
+/// The bottom of a stack. Every layer's header is built straight into its buffer.
+#[derive(Debug)]
+pub struct Wire {
+    frame_size: usize,
+    offloads: bool,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    waiting: VecDeque<(usize, Option<Offload>, Side)>,
+}
+
+impl Wire {
+    /// A wire for frames of up to `frame_size` bytes with their link's header: 1,514 on Ethernet.
+    pub fn new(frame_size: usize) -> Self {
+        Self {
+            frame_size,
+            offloads: false,
+            buffer: Vec::new(),
+            start: 0,
+            end: 0,
+            waiting: VecDeque::new(),
+        }
+    }
+
+    /// Says whether the device finishes TCP's checksums and cuts its segments.
+    #[must_use]
+    pub fn offloading(self, offloads: bool) -> Self {
+        Self { offloads, ..self }
+    }
+
+    /// Whether a frame waits.
+    pub fn is_busy(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub(crate) fn next_side(&self) -> Option<Side> {
+        self.waiting.front().map(|&(.., side)| side)
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Frame<'_>> {
+        let (size, offload, side) = self.waiting.pop_front()?;
+        let bytes = self.buffer.get(self.start..)?.get(..size)?;
+        self.start = self.start.saturating_add(size);
+        Some(Frame { bytes, offload, side })
+    }
+}
+
+impl Protocol for Wire {
+    type Lower = Self;
+    type Address = Side;
+    type Service = ();
+
+    fn lower(&self) -> &Self {
+        self
+    }
+
+    fn lower_mut(&mut self) -> &mut Self {
+        self
+    }
+
+    fn mtu(&self, _: Side) -> usize {
+        self.frame_size
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        _: Time,
+        envelope: &Envelope<Side, ()>,
+        frame: &dyn Build,
+    ) -> Result<(), Error> {
+        if self.waiting.is_empty() {
+            (self.start, self.end) = (0, 0);
+        }
+        let size = loop {
+            let built = frame.build(self.buffer.get_mut(self.end..).unwrap_or_default());
+            match built.map_err(|error| error.kind()) {
+                Ok(bytes) => break bytes.len(),
+                Err(BuildErrorKind::Full { .. }) if self.end >= BACKLOG => {
+                    return Err(Error::WouldBlock);
+                }
+                Err(BuildErrorKind::Full { needed }) => {
+                    self.buffer.resize(self.buffer.len().saturating_add(needed), 0);
+                }
+                Err(_) => return Err(Error::TooLarge),
+            }
+        };
+        if size > self.frame_size
+            && envelope.offload.is_none_or(|offload| offload.segment_size == 0)
+        {
+            return Err(Error::TooLarge);
+        }
+        self.end = self.end.saturating_add(size);
+        self.waiting.push_back((size, envelope.offload, envelope.dst));
+        Ok(())
+    }
+
+    #[inline]
+    fn receive<'a>(&mut self, _: Time, frame: Frame<'a>) -> Option<Incoming<'a, Side, ()>> {
+        Some(Incoming {
+            src: frame.side,
+            dst: Side::Inside,
+            service: (),
+            to_group: false,
+            offload: frame.offload,
+            trouble: None,
+            bytes: Cow::Borrowed(frame.bytes),
+            header: 0,
+            payload: 0..frame.bytes.len(),
+        })
+    }
+
+    fn produce(&mut self, _: Time) {}
+
+    fn handle_timeout(&mut self, _: Time) {}
+
+    fn poll_timeout(&self) -> Option<Time> {
+        None
+    }
+
+    fn offloads(&self) -> bool {
+        self.offloads
+    }
+
+    fn wire(&mut self) -> &mut Wire {
+        self
+    }
+}

@@ -1,0 +1,179 @@
+//! The sockets on tokio, between two stacks on a cable.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use melange_net::device::{self, Capture, Device};
+use melange_net::{Config, Stack, TcpListener, TcpStream, UdpSocket};
+use melange_tests::net::stream;
+use mpl_cli::dump::Style;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+fn host(device: impl Device, number: u8) -> Stack {
+    let addresses = [format!("192.0.2.{number}/24"), format!("2001:db8::{number}/64")];
+    Stack::new(device, Config::new(addresses.map(|text| text.parse().unwrap()))).unwrap()
+}
+
+fn hosts() -> (Stack, Stack) {
+    let (one, other) = device::pair().unwrap();
+    (host(one, 1), host(other, 2))
+}
+
+async fn connected(server: &Stack, client: &Stack) -> (TcpStream, TcpStream) {
+    let listener = TcpListener::bind(server, "192.0.2.1:0").await.unwrap();
+    let stream = TcpStream::connect(client, listener.local_addr().unwrap()).await.unwrap();
+    (listener.accept().await.unwrap().0, stream)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn many_tasks_echo_at_once_over_both_versions_and_to_their_own_host() {
+    let (server, client) = hosts();
+    let listener = TcpListener::bind(&server, "[::]:7").await.unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let (mut reader, mut writer) = stream.split();
+                tokio::io::copy(&mut reader, &mut writer).await.unwrap();
+            });
+        }
+    });
+    let mut tasks = tokio::task::JoinSet::new();
+    for (stack, address) in
+        [(&client, "192.0.2.1:7"), (&client, "[2001:db8::1]:7"), (&server, "192.0.2.1:7")].repeat(3)
+    {
+        let (mut reader, mut writer) =
+            TcpStream::connect(stack, address).await.unwrap().into_split();
+        tasks.spawn(async move {
+            writer.write_all(&stream(0, 400_000)).await.and(writer.shutdown().await).unwrap()
+        });
+        tasks.spawn(async move {
+            let mut echoed = Vec::new();
+            reader.read_to_end(&mut echoed).await.unwrap();
+            assert!(echoed == stream(0, 400_000));
+        });
+    }
+    tasks.join_all().await;
+}
+
+#[tokio::test]
+async fn failures_have_the_kinds_that_a_systems_sockets_give() {
+    let (server, client) = hosts();
+    for (address, kind) in [
+        ("192.0.2.1:9", ErrorKind::ConnectionRefused),
+        ("198.51.100.1:9", ErrorKind::NetworkUnreachable),
+        ("example.org:9", ErrorKind::InvalidInput),
+    ] {
+        assert_eq!(TcpStream::connect(&client, address).await.unwrap_err().kind(), kind);
+    }
+    assert_eq!(
+        TcpListener::bind(&server, "192.0.2.2:9").await.unwrap_err().kind(),
+        ErrorKind::AddrNotAvailable
+    );
+    let (accepted, mut stream) = connected(&server, &client).await;
+    assert_eq!(
+        (accepted.peer_addr().unwrap(), stream.try_read(&mut [0]).unwrap_err().kind()),
+        (stream.local_addr().unwrap(), ErrorKind::WouldBlock)
+    );
+    stream.shutdown().await.unwrap();
+    assert_eq!(stream.write(b"x").await.unwrap_err().kind(), ErrorKind::BrokenPipe);
+    accepted.set_zero_linger().unwrap();
+    drop(accepted);
+    assert_eq!(stream.read(&mut [0]).await.unwrap_err().kind(), ErrorKind::ConnectionReset);
+}
+
+#[tokio::test]
+async fn peeking_and_readiness_use_nothing_up() {
+    let (server, client) = hosts();
+    let (accepted, stream) = connected(&server, &client).await;
+    stream.writable().await.unwrap();
+    assert_eq!(stream.try_write(b"abc").unwrap(), 3);
+    let mut buffer = [0; 8];
+    accepted.readable().await.unwrap();
+    assert_eq!(
+        (
+            accepted.peek(&mut buffer[..2]).await.unwrap(),
+            accepted.try_read(&mut buffer).unwrap(),
+            &buffer[..3]
+        ),
+        (2, 3, &b"abc"[..])
+    );
+}
+
+#[tokio::test]
+async fn a_cancelled_connect_leaves_nothing_behind() {
+    let (_server, client) = hosts();
+    assert!(
+        tokio::time::timeout(Duration::from_millis(5), TcpStream::connect(&client, "192.0.2.77:9"))
+            .await
+            .is_err()
+    );
+    assert_eq!(client.usage().connections, 0);
+}
+
+#[tokio::test]
+async fn several_tasks_share_a_udp_socket() {
+    let (server, client) = hosts();
+    let (shared, socket) = (
+        Arc::new(UdpSocket::bind(&server, "0.0.0.0:7").await.unwrap()),
+        UdpSocket::bind(&client, "0.0.0.0:0").await.unwrap(),
+    );
+    for shared in [shared.clone(), shared] {
+        tokio::spawn(async move {
+            let mut buffer = [0; 4];
+            let (size, sender) = shared.recv_from(&mut buffer).await.unwrap();
+            shared.send_to(&buffer[..size], sender).await.unwrap();
+        });
+    }
+    socket.connect("192.0.2.1:7").await.unwrap();
+    for expected in [Ok(4), Ok(4), Err(ErrorKind::ConnectionRefused)] {
+        socket.send(b"too long").await.unwrap();
+        assert_eq!(socket.recv(&mut [0; 16]).await.map_err(|error| error.kind()), expected);
+    }
+}
+
+#[test]
+fn what_was_written_is_delivered_though_the_runtime_ends_at_once() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let ((one, other), reading) = (device::pair().unwrap(), runtime());
+    let listener =
+        reading.block_on(async { TcpListener::bind(&host(one, 1), "0.0.0.0:9").await.unwrap() });
+    let writer = std::thread::spawn(move || {
+        runtime().block_on(async {
+            TcpStream::connect(&host(other, 2), "192.0.2.1:9")
+                .await?
+                .write_all(&stream(0, 300_000))
+                .await
+        })
+    });
+    let mut received = Vec::new();
+    reading
+        .block_on(async { listener.accept().await?.0.read_to_end(&mut received).await })
+        .unwrap();
+    assert!(writer.join().unwrap().is_ok() && received == stream(0, 300_000));
+}
+
+#[tokio::test]
+async fn a_stack_whose_address_is_taken_fails_and_wakes_its_tasks() {
+    let (one, other) = device::pair().unwrap();
+    let config = || Config::new(["192.0.2.1/24".parse().unwrap()]);
+    let _first = Stack::new(one, config()).unwrap();
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    let second = Stack::new(other, config()).unwrap();
+    let listener = TcpListener::with_backlog(&second, "0.0.0.0:7", 1);
+    assert!(second.failure().await.to_string().contains("192.0.2.1 is in use by"));
+    assert_eq!(async { listener?.accept().await }.await.unwrap_err().kind(), ErrorKind::AddrInUse);
+}
+
+#[tokio::test]
+async fn a_capture_has_the_frames_of_both_directions() {
+    let ((one, other), file) = (device::pair().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let (server, client) =
+        (host(Capture::new(one, file.reopen().unwrap()).unwrap(), 1), host(other, 2));
+    let _streams = connected(&server, &client).await;
+    let text = melange_tests::dump(
+        &std::fs::read(file.path()).unwrap(),
+        Style::Json(mpl_runtime::owned::Detail::Wire),
+    );
+    assert_eq!(text.matches(r#""layer":"tcp""#).count(), 3, "{text}");
+}
