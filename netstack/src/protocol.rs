@@ -118,6 +118,8 @@ pub struct Envelope<A, S> {
     pub service: S,
     /// What IP writes in its header.
     pub marks: Marks,
+    /// Whether the sender has made the payload fit the path, so that it need not be measured.
+    pub fits: bool,
     /// What the device is to finish, with offsets from the start of the payload.
     pub offload: Option<Offload>,
 }
@@ -125,7 +127,7 @@ pub struct Envelope<A, S> {
 impl<A, S> Envelope<A, S> {
     /// An envelope with no marks and no offload.
     pub fn new(src: A, dst: A, service: S) -> Self {
-        Self { src, dst, service, marks: Marks::default(), offload: None }
+        Self { src, dst, service, marks: Marks::default(), fits: false, offload: None }
     }
 }
 

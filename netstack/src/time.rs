@@ -20,8 +20,12 @@ impl Time {
 }
 
 /// The earlier of two deadlines.
+#[inline]
 pub(crate) fn earliest(one: Option<Time>, other: Option<Time>) -> Option<Time> {
-    one.into_iter().chain(other).min()
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
+    }
 }
 
 impl From<Duration> for Time {

@@ -90,7 +90,7 @@ impl Network {
     }
 
     /// Parts `nodes` from all others, in the place of any earlier partition. With none, it heals.
-    pub fn partition(&mut self, nodes: impl IntoIterator<Item = Node>) {
+    pub fn cut_off(&mut self, nodes: impl IntoIterator<Item = Node>) {
         self.cut_off = nodes.into_iter().collect();
     }
 

@@ -52,12 +52,12 @@ fn a_slow_link_spaces_packets_and_drops_what_its_queue_cannot_hold() {
 #[test]
 fn a_partition_and_a_one_way_cut_stop_only_their_own_packets() {
     let mut network = Network::new(1, Link::default());
-    network.partition([0, 1]);
+    network.cut_off([0, 1]);
     network.set_link(1, 0, Link { loss: 1.0, ..Link::default() });
     for (from, to) in [(0, 1), (1, 0), (0, 2), (2, 1), (2, 3)] {
         network.send(from, to, b"");
     }
-    network.partition([]);
+    network.cut_off([]);
     network.send(0, 2, b"");
     let packet = |(from, to)| Event::Packet { from, to, bytes: Vec::new() };
     assert_eq!(network.collect::<Vec<_>>(), [(0, 1), (2, 3), (0, 2)].map(packet));

@@ -1,6 +1,6 @@
 //! What a segment costs the stack itself, with no device and no kernel.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::{Duration, Instant};
 
 use melange_net::ip::{self, Ip};
@@ -13,6 +13,16 @@ use crate::load::PATTERN;
 
 type Host = Tcp<Udp<Ip<Ethernet<Wire>>>>;
 
+pub(crate) fn host(address: Ipv4Addr, settings: Settings) -> Host {
+    let [.., number] = address.octets();
+    let (link, secret) = (
+        Ethernet::new(Wire::new(1514), MacAddr([2, 0, 0, 0, 0, number])),
+        Secret::new([number; 16]),
+    );
+    let ip = Ip::new(link, ip::Settings::new([IpNet::new(address.into(), 24).unwrap()]), secret);
+    Tcp::new(Udp::new(ip.unwrap(), secret), settings, secret)
+}
+
 /// Two hosts with one busy connection, and some that are idle with their keep-alive timers set.
 pub(crate) struct Pair {
     hosts: [Host; 2],
@@ -24,16 +34,7 @@ impl Pair {
     pub(crate) fn new(idle: usize) -> Self {
         let mut settings = Settings::default();
         settings.options.keep_alive = Some(KeepAlive::default());
-        let hosts = [1, 2].map(|number| {
-            let (address, secret) =
-                (IpNet::new([192, 0, 2, number].into(), 24).unwrap(), Secret::new([number; 16]));
-            let link = Ethernet::new(Wire::new(1514), MacAddr([2, 0, 0, 0, 0, number]));
-            Tcp::new(
-                Udp::new(Ip::new(link, ip::Settings::new([address]), secret).unwrap(), secret),
-                settings,
-                secret,
-            )
-        });
+        let hosts = [1, 2].map(|number| host([192, 0, 2, number].into(), settings));
         let mut pair = Self { hosts, now: Time::ZERO, busy: Default::default() };
         let server = Endpoint::new(IpAddr::from([192, 0, 2, 2]), 9);
         let listener = pair.hosts[1].listen(server, 16).unwrap();

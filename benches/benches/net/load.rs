@@ -23,7 +23,7 @@ pub(crate) fn connect(address: Ipv4Addr, port: u16) -> Socket {
     for _ in 0..100 {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         socket.set_tcp_congestion(b"cubic").unwrap();
-        socket.set_read_timeout(Some(Duration::from_mins(2))).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         socket.set_linger(Some(Duration::ZERO)).unwrap();
         if socket.connect(&SocketAddr::from((address, port)).into()).is_ok() {
             return socket;
@@ -46,8 +46,6 @@ pub(crate) fn check_echo(address: Ipv4Addr) {
 /// Sends to discard for `span`, waits until the server has read it all, and gives the Gbit/s.
 pub(crate) fn upload(address: Ipv4Addr, span: Duration) -> f64 {
     let (mut socket, start, mut bytes) = (connect(address, 9), Instant::now(), 0);
-    // Under loss, a full send buffer would take long to drain.
-    socket.set_tcp_notsent_lowat(u32::try_from(2 * BLOCK).unwrap()).unwrap();
     while start.elapsed() < span {
         bytes += socket.write(&PATTERN[..BLOCK]).unwrap();
     }
@@ -58,8 +56,10 @@ pub(crate) fn upload(address: Ipv4Addr, span: Duration) -> f64 {
 
 /// Reads from chargen for `span`, checks every byte, and gives the Gbit/s.
 pub(crate) fn download(address: Ipv4Addr, span: Duration) -> f64 {
-    let (mut socket, start, mut bytes, mut block) =
-        (connect(address, 19), Instant::now(), 0, vec![0; BLOCK]);
+    let mut socket = connect(address, 19);
+    // If the handshake's last segment is lost, any server waits a second.
+    socket.peek(&mut [std::mem::MaybeUninit::uninit()]).unwrap();
+    let (start, mut bytes, mut block) = (Instant::now(), 0, vec![0; BLOCK]);
     while start.elapsed() < span {
         let size = socket.read(&mut block).unwrap();
         assert!(size > 0 && block[..size] == PATTERN[bytes % CYCLE..][..size]);

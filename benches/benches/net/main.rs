@@ -21,13 +21,13 @@ mod smol;
 
 use std::net::Ipv4Addr;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use melange_net::{Frame, Protocol};
 use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::unistd::Pid;
 
-const ROUNDS: usize = 7;
 const LWIP: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/lwip");
 const OURS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/../release/melange-net");
 
@@ -58,6 +58,12 @@ impl Server {
         command.args(["-c", "0"]).stderr(Stdio::null());
         match name.split(' ').collect::<Vec<_>>()[..] {
             ["lwIP"] => command.args([LWIP, &tap, &address.to_string()]),
+            ["lwIP", "in", driver] => command.args([LWIP, &tap, &address.to_string(), driver]),
+            ["layers", ..] => command.arg(std::env::current_exe().unwrap()).args([
+                "layers",
+                &tap,
+                &address.to_string(),
+            ]),
             ["smoltcp", kibibytes, control] => command
                 .arg(std::env::current_exe().unwrap())
                 .args(["smoltcp", &tap, &address.to_string(), kibibytes, control]),
@@ -65,9 +71,9 @@ impl Server {
                 .args([OURS, "serve", "--tap", &tap, "--addr", &format!("{address}/24")])
                 .args((name == "offloading").then_some("--offload")),
         };
-        let server = Self { name, address, process: command.spawn().unwrap() };
-        load::check_echo(address);
-        server
+        let process = command.spawn().unwrap();
+        std::thread::sleep(Duration::from_millis(200));
+        Self { name, address, process }
     }
 }
 
@@ -107,18 +113,22 @@ fn compare(title: &str, names: &[&str], rounds: usize, mut measure: impl FnMut(u
     }
 }
 
-fn transfers(title: &str, names: &[&'static str], loss: u8, span: Duration) {
+fn transfers(title: &str, names: &[&'static str], loss: u8, rounds: usize, span: Duration) {
     let servers: Vec<_> = names.iter().map(|name| Server::start(name, loss)).collect();
-    compare(&format!("{title}, into the stack, Gbit/s"), names, ROUNDS, |at| {
+    for server in servers.iter().filter(|_| loss == 0) {
+        load::check_echo(server.address);
+    }
+    compare(&format!("{title}, into the stack, Gbit/s"), names, rounds, |at| {
         load::upload(servers[at].address, span)
     });
-    compare(&format!("{title}, out of the stack, Gbit/s"), names, ROUNDS, |at| {
+    compare(&format!("{title}, out of the stack, Gbit/s"), names, rounds, |at| {
         load::download(servers[at].address, span)
     });
 }
 
 fn pings() {
-    let servers = ["ours", "lwIP", "smoltcp 64 none"].map(|name| Server::start(name, 0));
+    let servers =
+        ["ours", "layers in read", "lwIP", "lwIP in poll"].map(|name| Server::start(name, 0));
     for size in [0, 64, 256, 512, 1024, 1472, 4000] {
         compare(
             &format!("Ping of {size} bytes, µs"),
@@ -126,6 +136,21 @@ fn pings() {
             31,
             |at| load::ping(servers[at].address, size, 300),
         );
+    }
+}
+
+/// Our layers in the loop that the lwIP peer has: a blocking read, and no runtime.
+fn answer_pings(tap: &str, address: Ipv4Addr) -> ! {
+    let (device, start) =
+        (tun_tap::Iface::without_packet_info(tap, tun_tap::Mode::Tap).unwrap(), Instant::now());
+    let (mut host, mut buffer) =
+        (idle::host(address, melange_net::tcp::Settings::default()), [0; 2048]);
+    loop {
+        let (size, now) = (device.recv(&mut buffer).unwrap(), start.elapsed().into());
+        host.handle_frame(now, Frame::new(&buffer[..size], None));
+        while let Some(frame) = host.poll_transmit(now) {
+            device.send(frame.bytes).unwrap();
+        }
     }
 }
 
@@ -142,8 +167,8 @@ fn idle_connections() {
     setrlimit(Resource::RLIMIT_NOFILE, 20_000, 20_000).unwrap();
     let servers = ["ours"; 2].map(|name| Server::start(name, 0));
     let _idle: Vec<_> = (0..10_000).map(|_| load::connect(servers[0].address, 7)).collect();
-    compare("A segment into the stack on a tap, ns", &names, ROUNDS, |at| {
-        1448.0 * 8.0 / load::upload(servers[at].address, Duration::from_millis(500))
+    compare("A segment into the stack on a tap, ns", &names, 31, |at| {
+        1448.0 * 8.0 / load::upload(servers[at].address, Duration::from_millis(120))
     });
 }
 
@@ -160,6 +185,15 @@ fn main() {
             control,
         );
     }
+    if let [role, tap, address] = &arguments[..]
+        && role == "layers"
+    {
+        answer_pings(tap, address.parse().unwrap());
+    }
+    assert!(
+        std::path::Path::new(OURS).exists(),
+        "run `cargo build --release -p melange-net` first"
+    );
     unshare(CloneFlags::CLONE_NEWNET).unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/net/lwip.c");
     shell(&format!(
@@ -177,14 +211,16 @@ fn main() {
             "Bulk",
             &[&["ours", "offloading"][..], &peers].concat(),
             0,
-            Duration::from_millis(500),
+            31,
+            Duration::from_millis(120),
         );
     }
     if wanted("loss") {
         transfers(
             "2% loss",
-            &["ours", "smoltcp 64 none", "smoltcp 256 none", "smoltcp 256 cubic"],
+            &["ours", "smoltcp 64 none", "smoltcp 1024 none", "smoltcp 256 cubic"],
             2,
+            7,
             Duration::from_secs(1),
         );
     }

@@ -34,6 +34,12 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The size of a buffer that holds any frame with its headers, in whole cache lines.
+    pub fn buffer_size(&self) -> usize {
+        let packet = if self.offloads { 1 << 16 } else { self.mtu.min(1 << 16) };
+        packet.saturating_add(64).next_multiple_of(64)
+    }
+
     /// The bottom layer of a stack on the device.
     pub fn wire(&self) -> Wire {
         Wire::new(self.mtu.saturating_add(self.medium.header_size().into()))
@@ -49,7 +55,7 @@ pub trait Device: AsRawFd + Send + Sealed + 'static {
     /// What kind of device it is.
     fn profile(&self) -> &Profile;
 
-    /// Reads a frame into `buffer`, which should have [`MAX_FRAME`] bytes.
+    /// Reads a frame into `buffer`, which should have [`Profile::buffer_size`] bytes.
     fn receive<'a>(&mut self, buffer: &'a mut [u8]) -> io::Result<Frame<'a>>;
 
     /// Writes a frame. A device that is down or full loses it, which is no error.
@@ -60,9 +66,6 @@ pub trait Device: AsRawFd + Send + Sealed + 'static {
         Ok(())
     }
 }
-
-/// The size of a buffer that holds any frame.
-pub const MAX_FRAME: usize = 65_535 + 128;
 
 mod sealed {
     pub trait Sealed {}

@@ -124,7 +124,7 @@ impl<L: Link> Ip<L> {
             Some(Icmpv6Body::NeighborAdvertisement { target, .. })
                 if target == ip.src() && self.routes.owns(target.into()) =>
             {
-                self.found_in_use(target.into(), from)
+                self.found_in_use(target.into(), from);
             }
             _ => {}
         }

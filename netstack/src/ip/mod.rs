@@ -191,7 +191,7 @@ impl<L: Link> Protocol for Ip<L> {
             self.reassembly.deadline(),
             self.paths.deadline(),
         ];
-        own.into_iter().fold(self.lower.poll_timeout(), earliest)
+        own.iter().fold(self.lower.poll_timeout(), |first, &next| earliest(first, next))
     }
 }
 

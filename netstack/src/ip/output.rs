@@ -31,7 +31,7 @@ impl<L: Link> Ip<L> {
     ) -> Result<(), Error> {
         let dst = envelope.dst;
         if envelope.offload.is_none() {
-            if payload.size()? > self.mtu(dst) {
+            if !envelope.fits && payload.size()? > self.mtu(dst) {
                 return self.fragment(now, envelope, payload);
             }
             if dst.is_ipv4() && self.path_mtu(dst) <= least_mtu(dst) {

@@ -170,13 +170,16 @@ impl Driver {
                 }
             }
             Poll::Ready(Err(error)) => host.fail(ErrorKind::NetworkDown, error),
+            // Tokio learns that the device is readable only when it has nothing else to do.
+            Poll::Pending if host.behind => more = host.receive(now),
             Poll::Pending => {}
         }
         if host.layers.poll_timeout().is_some_and(|due| due <= now) {
             host.layers.handle_timeout(now);
         }
         host.settle(now);
-        if host.check().is_err() || !host.held && host.layers.usage().draining == 0 {
+        if host.check().is_err() || !host.held && !host.behind && host.layers.usage().draining == 0
+        {
             return Poll::Ready(());
         }
 
@@ -187,7 +190,7 @@ impl Driver {
                 .as_mut()
                 .reset(host.start.checked_add(due.into()).unwrap_or(host.start).into());
         }
-        more |= self.alarm.as_mut().poll(cx).is_ready();
+        more |= host.behind | self.alarm.as_mut().poll(cx).is_ready();
         host.driver = Some((cx.waker().clone(), self.planned));
         drop(host);
         if more {

@@ -6,14 +6,16 @@ use std::io::{self, ErrorKind};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::device::{Device, MAX_FRAME};
+use arrayvec::ArrayVec;
+
+use crate::device::Device;
 use crate::ip::Ip;
 use crate::link::AnyLink;
 use crate::tcp::{ConnectionId, Event, ListenerId, Tcp};
 use crate::udp::{SocketId, Udp};
 use crate::{Protocol, Time};
 
-/// The most that is read before TCP acknowledges it and the readers run.
+/// The most that is read before TCP acknowledges it and the readers run, or sent before a read.
 const BATCH_FRAMES: usize = 64;
 const BATCH_BYTES: usize = 256 << 10;
 /// How long the end of the runtime waits for a peer that acknowledges nothing.
@@ -35,7 +37,9 @@ pub(super) struct Host {
     pub(super) layers: Layers,
     pub(super) device: Box<dyn Device>,
     pub(super) start: Instant,
-    buffer: Box<[u8]>,
+    /// Where frames are read to.
+    slots: Box<[u8]>,
+    slot_size: usize,
     waiting: BTreeMap<Interest, Vec<Waker>>,
     /// The tasks to wake once the lock is given up.
     pub(super) woken: Vec<Waker>,
@@ -45,22 +49,27 @@ pub(super) struct Host {
     /// Whether the user still has the stack or a socket.
     pub(super) held: bool,
     orphaned: bool,
+    /// Whether there may be more to send than the last batch held.
+    pub(super) behind: bool,
 }
 
 impl Host {
     pub(super) fn new(layers: Layers, device: Box<dyn Device>) -> Self {
-        let (buffer, waiting) = (vec![0; MAX_FRAME].into(), BTreeMap::new());
+        let slot_size = device.profile().buffer_size();
+        let slots = vec![0; slot_size.saturating_mul(BATCH_FRAMES).min(BATCH_BYTES)].into();
         Self {
             layers,
             device,
             start: Instant::now(),
-            buffer,
-            waiting,
+            slots,
+            slot_size,
+            waiting: BTreeMap::new(),
             woken: Vec::new(),
             failure: None,
             driver: None,
             held: true,
             orphaned: false,
+            behind: false,
         }
     }
 
@@ -108,37 +117,62 @@ impl Host {
     }
 
     /// Handles a batch of frames. False if the device has no more.
+    ///
+    /// A system call leaves the processor's caches cold, so frames are read several at a time, and
+    /// then handled. The first is by itself, since its answer, such as a ping's, should not wait.
     pub(super) fn receive(&mut self, now: Time) -> bool {
-        let mut bytes = 0usize;
-        for _ in 0..BATCH_FRAMES {
-            match self.device.receive(&mut self.buffer) {
-                Ok(frame) => {
-                    bytes = bytes.saturating_add(frame.bytes.len());
-                    self.layers.handle_frame(now, frame);
+        self.behind = false;
+        let (mut count, mut bytes) = (0usize, 0usize);
+        while count < BATCH_FRAMES && bytes < BATCH_BYTES {
+            let (mut frames, mut stop) = (ArrayVec::<_, BATCH_FRAMES>::new(), None);
+            for slot in self.slots.chunks_exact_mut(self.slot_size).take(if count == 0 {
+                1
+            } else {
+                BATCH_FRAMES
+            }) {
+                match self.device.receive(slot) {
+                    Ok(frame) => frames.push(frame),
+                    Err(error) => {
+                        stop = Some(error);
+                        break;
+                    }
                 }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
-                Err(error) => {
+            }
+            for frame in frames {
+                (count, bytes) = (count.saturating_add(1), bytes.saturating_add(frame.bytes.len()));
+                self.layers.handle_frame(now, frame);
+            }
+            while self.layers.wire().is_busy() && self.transmit_one(now).is_some() {}
+            if let Some(error) = stop {
+                if error.kind() != ErrorKind::WouldBlock {
                     self.device_failed(&error);
-                    return false;
                 }
-            }
-            // An answer that is ready, such as a ping's, does not wait for the rest.
-            if self.layers.wire().is_busy() {
-                self.transmit(now);
-            }
-            if bytes >= BATCH_BYTES {
-                break;
+                return false;
             }
         }
         true
     }
 
+    /// Sends a batch of frames, and leaves any more to the driver. Without a pause to read, the
+    /// answers would overflow the device's queue.
     fn transmit(&mut self, now: Time) {
-        while let Some(frame) = self.layers.poll_transmit(now) {
-            if let Err(error) = self.device.transmit(&frame) {
-                return self.device_failed(&error);
+        let mut bytes = 0usize;
+        for _ in 0..BATCH_FRAMES {
+            let Some(size) = self.transmit_one(now) else { return };
+            bytes = bytes.saturating_add(size);
+            if bytes >= BATCH_BYTES {
+                break;
             }
         }
+        self.behind = true;
+        self.wake_driver();
+    }
+
+    /// The size of the frame, if there was one.
+    fn transmit_one(&mut self, now: Time) -> Option<usize> {
+        let frame = self.layers.poll_transmit(now)?;
+        let sent = self.device.transmit(&frame).map(|()| frame.bytes.len());
+        sent.inspect_err(|error| self.device_failed(error)).ok()
     }
 
     fn device_failed(&mut self, error: &io::Error) {
@@ -150,9 +184,11 @@ impl Host {
         }
     }
 
-    /// Sends all that is ready, and finds the tasks that can go on.
+    /// Sends what is ready, unless the driver is to, and finds the tasks that can go on.
     pub(super) fn settle(&mut self, now: Time) {
-        self.transmit(now);
+        if !self.behind {
+            self.transmit(now);
+        }
         if let Err(error) = self.device.flush() {
             self.device_failed(&error);
         }
@@ -194,7 +230,7 @@ impl Host {
 impl Drop for Host {
     fn drop(&mut self) {
         let mut progress = (self.layers.usage().draining, self.now());
-        while self.layers.usage().draining > 0
+        while (self.behind || self.layers.usage().draining > 0)
             && self.failure.is_none()
             && self.now() - progress.1 < LINGER
         {

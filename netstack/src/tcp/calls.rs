@@ -198,7 +198,7 @@ impl<L: Network> Tcp<L> {
 
     /// The next event. Call it until there is none.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.table.events.pop_front()
+        self.table.next_event()
     }
 
     /// How many connections there are in any state, and how much their buffers take.

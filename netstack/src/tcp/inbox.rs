@@ -14,6 +14,8 @@ use crate::Time;
 
 /// The most gaps that data is kept behind.
 const MAX_GAPS: usize = 2048;
+/// A round trip counts as this at least, for the time that either program takes to be scheduled.
+const LEAST_RTT: Duration = Duration::from_micros(250);
 
 #[derive(Debug, Default)]
 pub(super) struct Inbox {
@@ -195,7 +197,7 @@ impl Inbox {
             let (_, since) = std::mem::replace(&mut self.progress, (0, cx.now));
             if cx.short_of_memory {
                 self.limit = self.limit.min((self.limit / 2).max(BASE_BUFFER));
-            } else if cx.now - since < rtt.max(Duration::from_millis(1)).saturating_mul(4) {
+            } else if cx.now - since < rtt.max(LEAST_RTT).saturating_mul(4) {
                 self.limit = self.limit.saturating_mul(2).min(cx.settings.receive_buffer);
             }
         }

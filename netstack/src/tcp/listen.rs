@@ -88,29 +88,24 @@ impl<L: Network> Tcp<L> {
 
     /// Data on the SYN is not acknowledged, and so comes again.
     fn answer_syn(&mut self, now: Time, id: ListenerId, ends: Ends<L::Address>, syn: &Header) {
-        let has_room = self
-            .table
-            .listeners
-            .get(id)
-            .is_some_and(|listener| listener.half_open.len() < listener.backlog);
-        if has_room && self.table.make_room(now) {
-            let tcb = self.passive_block(
-                now,
-                ends,
-                syn,
-                cookie::initial_sequence(&self.secret, now, ends),
-            );
+        let Some(listener) = self.table.listeners.get(id) else { return };
+        let (has_room, cookies) =
+            (listener.half_open.len() < listener.backlog, now < listener.cookies_until);
+        let has_room = has_room && self.table.make_room(now);
+        // An earlier copy of this SYN may have had a cookie, and both answers must agree.
+        let iss = if has_room && !cookies {
+            cookie::initial_sequence(&self.secret, now, ends)
+        } else {
+            cookie::make(&self.secret, now, ends, syn.seq, syn.offer)
+        };
+        let mut tcb = self.passive_block(now, ends, syn, iss);
+        if has_room {
             let connection = self.adopt(id, ends, tcb);
             return self.table.touch(now, connection);
         }
-        let Some(listener) = self.table.listeners.get_mut(id) else { return };
-        listener.cookies_until = now + cookie::LIFETIME;
-        let mut tcb = self.passive_block(
-            now,
-            ends,
-            syn,
-            cookie::make(&self.secret, now, ends, syn.seq, syn.offer),
-        );
+        if let Some(listener) = self.table.listeners.get_mut(id) {
+            listener.cookies_until = now + cookie::LIFETIME;
+        }
         if let Some(answer) =
             tcb.next_segment(&self.table.context(now), self.lower.room(ends.remote.address))
         {

@@ -50,9 +50,6 @@ use crate::{
     Address, Endpoint, Envelope, Error, Frame, Incoming, Network, Protocol, Secret, Time, Trouble,
 };
 
-/// The segments that a connection sends in one turn.
-const TURN: usize = 4;
-
 slotmap::new_key_type! {
     /// Names a connection until the user lets go of it.
     pub struct ConnectionId;
@@ -114,6 +111,7 @@ impl<L: Network> Tcp<L> {
     fn deliver(&mut self, now: Time, id: ConnectionId, segment: &Segment<'_>) {
         let Ok((connection, cx)) = self.table.open(now, id) else { return };
         match connection.tcb.segment_arrives(&cx, segment) {
+            Reply::Common => return self.table.touch_lightly(now, id),
             Reply::None => {}
             Reply::Ack => connection.tcb.bare_ack(now).send(&mut self.lower, now, connection.ends),
             Reply::Reset(reset) => {
@@ -213,14 +211,11 @@ impl<L: Network> Protocol for Tcp<L> {
         {
             let Ok((connection, cx)) = self.table.open(now, id) else { continue };
             let (ends, room) = (connection.ends, self.lower.room(connection.ends.remote.address));
-            let turn = if room.offloads { 1 } else { TURN };
-            connection.has_turn = (0..turn).all(|_| {
-                connection
-                    .tcb
-                    .next_segment(&cx, room)
-                    .map(|segment| segment.send(&mut self.lower, now, ends))
-                    .is_some()
-            });
+            connection.has_turn = connection
+                .tcb
+                .next_segment(&cx, room)
+                .map(|run| run.send(&mut self.lower, now, ends))
+                .is_some();
             if connection.has_turn {
                 self.table.turns.push_back(id);
             }

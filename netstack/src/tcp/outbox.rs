@@ -68,21 +68,21 @@ impl Outbox {
         self.buffer.capacity()
     }
 
-    /// The most that may be buffered: enough to fill the path twice.
+    /// The most that may be buffered: twice the bytes that have lately been `in_flight`, and some.
     #[inline]
-    pub(super) fn limit(&self, cx: &Context<'_>, congestion_window: usize) -> usize {
-        let wanted = if cx.short_of_memory {
-            0
-        } else {
-            congestion_window.min(self.largest_window).saturating_mul(2)
-        };
-        wanted.max(BASE_BUFFER).min(cx.settings.send_buffer)
+    pub(super) fn limit(cx: &Context<'_>, in_flight: usize) -> usize {
+        let wanted = if cx.short_of_memory { 0 } else { in_flight.saturating_mul(2) };
+        wanted.saturating_add(BASE_BUFFER).min(cx.settings.send_buffer)
     }
 
     /// Takes as much of `data` as keeps the buffer within `limit`.
     #[inline]
     pub(super) fn write(&mut self, data: &[u8], limit: usize) -> usize {
         let taken = data.get(..limit.saturating_sub(self.buffer.len())).unwrap_or(data);
+        // A ring goes through all of its memory, and a large one through the processor's cache.
+        if self.buffer.capacity() / 4 > limit {
+            self.buffer.shrink_to(limit);
+        }
         self.buffer.extend(taken);
         taken.len()
     }

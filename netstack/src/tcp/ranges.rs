@@ -139,7 +139,7 @@ mod tests {
             match value {
                 Some(value) => ranges.insert(origin + start..origin + end, value),
                 None => {
-                    ranges.remove(origin + start..origin + end, |part, _| removed += size(&part))
+                    ranges.remove(origin + start..origin + end, |part, _| removed += size(&part));
                 }
             }
             assert!(value.is_some() || removed == model[start..end].iter().flatten().count());

@@ -13,9 +13,11 @@ use super::timers::Timer;
 use crate::{Error, Time};
 
 const ACK_DELAY: Duration = Duration::from_millis(40);
-/// The segments that are each acknowledged at the start and after a gap, when the sender's window
-/// may be a single one.
+/// The segments at the start whose acknowledgment is not delayed, as the sender's window is small.
 const QUICK_ACKS: u8 = 16;
+/// The segments after a gap for which a flight gets two acknowledgments, of its first segment and
+/// of all. On a path that loses packets, a single one may be lost too, and the sender then stalls.
+const WARY_SEGMENTS: u8 = 200;
 /// The least time between two answers to segments that are refused. It is kept for each
 /// connection, since a shared limit tells an attacker about the others (RFC 5961 section 7).
 const CHALLENGE_GAP: Duration = Duration::from_millis(100);
@@ -24,6 +26,8 @@ const CHALLENGE_GAP: Duration = Duration::from_millis(100);
 #[derive(Debug)]
 pub(super) enum Reply {
     None,
+    /// Nothing, and the state is as it was: the segment took the fast path.
+    Common,
     Ack,
     Reset(Header),
 }
@@ -43,12 +47,21 @@ pub(super) enum Due {
 pub(super) struct Acknowledging {
     pub(super) due: Due,
     quick: u8,
+    wary: u8,
+    /// Whether all that had come has been handled since the last segment.
+    pub(super) flight_ended: bool,
     next_challenge: Time,
 }
 
 impl Default for Acknowledging {
     fn default() -> Self {
-        Self { due: Due::No, quick: QUICK_ACKS, next_challenge: Time::ZERO }
+        Self {
+            due: Due::No,
+            quick: QUICK_ACKS,
+            wary: 0,
+            flight_ended: true,
+            next_challenge: Time::ZERO,
+        }
     }
 }
 
@@ -57,11 +70,11 @@ impl Tcb {
     pub(super) fn segment_arrives(&mut self, cx: &Context<'_>, segment: &Segment<'_>) -> Reply {
         if let Some(ack) = self.predict(cx, segment) {
             self.accept_header(cx, segment, self.inbox.next, ack);
-            if !segment.data.is_empty() {
-                self.inbox.append(segment.data);
-                self.owe_ack(cx.now);
+            if segment.data.is_empty() {
+                return Reply::Common;
             }
-            return Reply::None;
+            self.inbox.append(segment.data);
+            return if self.owe_ack(cx.now) { Reply::Ack } else { Reply::Common };
         }
         let outcome = match self.life.state {
             State::Closed => Break(reset(segment)),
@@ -263,26 +276,28 @@ impl Tcb {
             return Break(self.abort(Error::Aborted).map_or(Reply::None, Reply::Reset));
         }
         let arrival = self.inbox.accept(cx, seq, data, header.fin);
-        self.owe_ack(cx.now);
+        if arrival != Arrival::InOrder {
+            self.acknowledging.wary = WARY_SEGMENTS;
+        }
+        // A sender without SACK counts the duplicates (RFC 5681 section 4.2).
+        let at_once = self.owe_ack(cx.now)
+            || arrival == Arrival::Notable
+            || arrival == Arrival::Extending && !self.terms.sack;
         if self.inbox.is_finished() {
             self.acknowledging.due = Due::Now;
             self.on_fin(cx);
         }
-        if arrival != Arrival::InOrder {
-            self.acknowledging =
-                Acknowledging { due: Due::Now, quick: QUICK_ACKS, ..self.acknowledging };
-        }
-        // A sender without SACK counts the duplicates (RFC 5681 section 4.2).
-        match arrival {
-            Arrival::InOrder => Continue(()),
-            Arrival::Extending if self.terms.sack => Continue(()),
-            Arrival::Extending | Arrival::Notable => Break(Reply::Ack),
-        }
+        if at_once { Break(Reply::Ack) } else { Continue(()) }
     }
 
-    /// Data has come in order. More than a full segment is acknowledged now (section 3.8.6.3).
+    /// Data has come. More than a full segment is acknowledged with no delay (section 3.8.6.3).
+    /// True if not even the next segment is to be waited for.
     #[inline]
-    fn owe_ack(&mut self, now: Time) {
+    fn owe_ack(&mut self, now: Time) -> bool {
+        if let Some(left) = self.acknowledging.wary.checked_sub(1) {
+            (self.acknowledging.wary, self.acknowledging.due) = (left, Due::Now);
+            return std::mem::replace(&mut self.acknowledging.flight_ended, false);
+        }
         let (inbox, mss) = (&self.inbox, self.terms.mss());
         let pressing = inbox.next - inbox.acknowledged > mss
             || inbox.edge - inbox.next < mss
@@ -294,6 +309,7 @@ impl Tcb {
             self.acknowledging.due = Due::Later;
             self.timers.set(Timer::DelayedAck, now + ACK_DELAY);
         }
+        false
     }
 
     #[inline]

@@ -46,7 +46,8 @@ enum Phase {
 }
 
 impl Recovery {
-    fn used(&self) -> usize {
+    /// The most that has been in flight lately.
+    pub(super) fn used(&self) -> usize {
         self.peak[0].max(self.peak[1])
     }
 }

@@ -78,5 +78,5 @@ impl Rtt {
 /// `timeout`, doubled so many times, up to a minute.
 #[inline]
 pub(super) fn doubled(timeout: Duration, times: u32) -> Duration {
-    timeout.saturating_mul(2u32.saturating_pow(times)).min(MAX)
+    if times == 0 { timeout } else { timeout.saturating_mul(2u32.saturating_pow(times)) }.min(MAX)
 }

@@ -1,10 +1,15 @@
 //! A segment as the other modules see it, and its way from and to the wire.
 
+use std::hash::{Hash, Hasher};
+
 use arrayvec::ArrayVec;
 use melange_protocols::tcp::{
-    self as wire, SackBlockBuilder, TcpBuilder, TcpOptionBody, TcpOptionBodyBuilder, TcpOverrides,
+    self as wire, SackBlockBuilder, TcpBuilder, TcpOption, TcpOptionBody, TcpOptionBodyBuilder,
+    TcpOverrides,
 };
+use mpl_runtime::{Build, BuildError, Encode, Items, PseudoHeader, Writer, mpl};
 
+use crate::protocol::tail;
 use crate::{Address, Endpoint, Envelope, Marks, Network, Offload, Time};
 
 /// The size of a header without options, and of each option with its padding.
@@ -12,11 +17,44 @@ pub(super) const HEADER: usize = 20;
 pub(super) const TIMESTAMPS: usize = 12;
 const PROTOCOL: u8 = 6;
 
+mpl! {
+    /// The options of nearly every segment, as RFC 7323 appendix A lays them out.
+    packet OnlyTimestamps {
+        start: uint32 const(0x0101_080a);
+        value: uint32;
+        echo: uint32;
+    }
+}
+
+impl Encode<TcpOption<'static>> for OnlyTimestampsBuilder {
+    #[inline]
+    fn encode(&self, writer: &mut Writer<'_>, (): ()) -> Result<(), BuildError> {
+        self.write(writer)
+    }
+}
+
 /// The two ends of a connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Ends<A> {
     pub(super) local: Endpoint<A>,
     pub(super) remote: Endpoint<A>,
+}
+
+/// In one piece, as a keyed hash has a cost for each.
+impl<A: Address> Hash for Ends<A> {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let addresses = A::pseudo_header(self.local.address, self.remote.address);
+        let ports = u32::from(self.local.port) << 16 | u32::from(self.remote.port);
+        match addresses {
+            PseudoHeader::V4 { src, dst } => {
+                u32::hash_slice(&[src.to_bits(), dst.to_bits(), ports], hasher);
+            }
+            PseudoHeader::V6 { src, dst } => {
+                u128::hash_slice(&[src.to_bits(), dst.to_bits(), ports.into()], hasher);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,6 +103,14 @@ impl<'a> Segment<'a> {
             urgent: tcp.urg().then(|| tcp.urgent_pointer()),
             ..Header::default()
         };
+        let options = tcp
+            .as_bytes()
+            .get(HEADER..tail(tcp.as_bytes(), tcp.payload()).start)
+            .unwrap_or_default();
+        if let Ok(only) = OnlyTimestamps::parse_exact(options) {
+            header.timestamps = Some((only.value(), only.echo()));
+            return Self { header, data: tcp.payload() };
+        }
         for option in tcp.options().map_while(Result::ok) {
             match option.body() {
                 TcpOptionBody::Timestamps { value, echo } => {
@@ -112,15 +158,20 @@ impl Header {
     }
 }
 
-/// A segment to send, with its data where the send buffer has it.
+/// One segment to send, or a run of them, with the data where the send buffer has it.
 #[derive(Debug, Default)]
 pub(super) struct Outgoing<'a> {
     pub(super) header: Header,
-    pub(super) data: (&'a [u8], &'a [u8]),
-    /// If the device is to finish the segment: the most data in each piece.
-    pub(super) offload: Option<usize>,
+    pub(super) data: Data<'a>,
+    /// The most data in each segment.
+    pub(super) full: usize,
+    /// Whether it is the device that cuts the run, and sums each segment.
+    pub(super) offloads: bool,
     pub(super) marks: Marks,
 }
+
+/// The two parts of a ring.
+type Data<'a> = (&'a [u8], &'a [u8]);
 
 impl From<Header> for Outgoing<'_> {
     fn from(header: Header) -> Self {
@@ -129,46 +180,89 @@ impl From<Header> for Outgoing<'_> {
 }
 
 impl Outgoing<'_> {
-    /// Hands the segment to `network`. One that cannot be sent is lost, as one may be later.
+    /// Hands the segments to `network`. One that cannot be sent is lost, as one may be later.
     #[inline]
     pub(super) fn send<N: Network>(&self, network: &mut N, now: Time, ends: Ends<N::Address>) {
-        let (header, (src, dst)) = (&self.header, (ends.local.address, ends.remote.address));
-        let block = |&(left, right): &(u32, u32)| SackBlockBuilder { left, right };
-        let blocks: ArrayVec<_, 4> = header.sacks.iter().map(block).collect();
-        let blocks = blocks.as_slice();
-        let options = options(header, &blocks);
+        let header = &self.header;
+        if let Some((value, echo)) =
+            header.timestamps.filter(|_| !header.syn && header.sacks.is_empty())
+        {
+            return self.send_with(
+                network,
+                now,
+                ends,
+                &[OnlyTimestampsBuilder { value, echo, ..Default::default() }],
+            );
+        }
+        let blocks: ArrayVec<_, 4> =
+            header.sacks.iter().map(|&(left, right)| SackBlockBuilder { left, right }).collect();
+        self.send_with(network, now, ends, &options(header, &blocks.as_slice()).as_slice());
+    }
 
+    #[inline]
+    fn send_with<N: Network>(
+        &self,
+        network: &mut N,
+        now: Time,
+        ends: Ends<N::Address>,
+        options: &dyn Items<TcpOption<'static>>,
+    ) {
+        let (header, (src, dst)) = (&self.header, (ends.local.address, ends.remote.address));
         let pseudo_header = Address::pseudo_header(src, dst);
         let (data_at, size) = (
             HEADER.saturating_add(header.options_size()),
             self.data.0.len().saturating_add(self.data.1.len()),
         );
-        let offload = self.offload.and_then(|piece| {
-            let segment_size = if size > piece { piece.try_into().ok()? } else { 0 };
-            Some(Offload { data_at: data_at.try_into().ok()?, segment_size, ..Offload::default() })
-        });
+        let offload = self
+            .offloads
+            .then(|| {
+                let segment_size = if size > self.full { self.full.try_into().ok()? } else { 0 };
+                Some(Offload {
+                    data_at: data_at.try_into().ok()?,
+                    segment_size,
+                    ..Offload::default()
+                })
+            })
+            .flatten();
         let checksum = offload.map(|_| pseudo_header.sum(PROTOCOL, data_at.saturating_add(size)));
-        let segment = TcpBuilder {
-            src_port: ends.local.port,
-            dst_port: ends.remote.port,
-            seq: header.seq,
-            ack_number: header.ack.unwrap_or(0),
-            urg: header.urgent.is_some(),
-            ack: header.ack.is_some(),
-            psh: header.psh,
-            rst: header.rst,
-            syn: header.syn,
-            fin: header.fin,
-            window: header.window,
-            urgent_pointer: header.urgent.unwrap_or(0),
-            options: &options.as_slice(),
-            payload: &self.data,
-            overrides: TcpOverrides { checksum, ..Default::default() },
-            ..Default::default()
-        };
-        let envelope = Envelope { marks: self.marks, offload, ..Envelope::new(src, dst, N::TCP) };
-        let _ = network.send(now, &envelope, &pseudo_header.around(segment));
+        let envelope =
+            Envelope { marks: self.marks, offload, fits: true, ..Envelope::new(src, dst, N::TCP) };
+        let (mut seq, mut rest, step) =
+            (header.seq, self.data, if offload.is_some() { size } else { self.full });
+        loop {
+            let data = take(&mut rest, step);
+            let last = rest.0.is_empty() && rest.1.is_empty();
+            let segment = TcpBuilder {
+                src_port: ends.local.port,
+                dst_port: ends.remote.port,
+                seq,
+                ack_number: header.ack.unwrap_or(0),
+                urg: header.urgent.is_some(),
+                ack: header.ack.is_some(),
+                psh: header.psh && last,
+                rst: header.rst,
+                syn: header.syn,
+                fin: header.fin && last,
+                window: header.window,
+                urgent_pointer: header.urgent.unwrap_or(0),
+                options,
+                payload: &data,
+                overrides: TcpOverrides { checksum, ..Default::default() },
+                ..Default::default()
+            };
+            if network.send(now, &envelope, &pseudo_header.around(segment)).is_err() || last {
+                return;
+            }
+            seq = seq.wrapping_add(step.try_into().unwrap_or(0));
+        }
     }
+}
+
+/// Splits up to `size` bytes off the front of `data`.
+#[inline]
+fn take<'a>((front, back): &mut Data<'a>, size: usize) -> Data<'a> {
+    let first = front.split_off(..size.min(front.len())).unwrap_or_default();
+    (first, back.split_off(..size.saturating_sub(first.len()).min(back.len())).unwrap_or_default())
 }
 
 /// Each option is aligned as Linux aligns it, which its fast path looks for.

@@ -11,8 +11,10 @@ use super::tcb::{Context, Tcb};
 use super::timers::Timer;
 use crate::{Room, Time};
 
-/// The most data that a device cuts into segments: with every header, it fits in an IP packet.
-const MAX_OFFLOAD: usize = 65_000;
+/// The most data in a run of segments. A device can take it in one IP packet, with every header.
+const MAX_RUN: usize = 65_000;
+/// The most segments in one, however small they are.
+const MAX_SEGMENTS: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Pacing {
@@ -47,7 +49,7 @@ struct Sizes {
 }
 
 impl Tcb {
-    /// The next segment, until there is none.
+    /// The next segment, or run of segments, until there is none.
     #[inline]
     pub(super) fn next_segment(&mut self, cx: &Context<'_>, room: Room) -> Option<Outgoing<'_>> {
         match self.life.state {
@@ -55,17 +57,19 @@ impl Tcb {
             State::SynSent | State::SynReceived => return self.next_syn(cx),
             _ => {}
         }
+        self.acknowledging.flight_ended = true;
+        let waiting = self.outbox.next < self.outbox.end() + usize::from(self.outbox.closed)
+            || self.scoreboard.lost() > 0;
+        if !waiting && self.pacing.urge.is_none() && self.acknowledging.due != Due::Now {
+            self.timers.clear(Timer::Persist);
+            return None;
+        }
         self.set_room(room);
         let (urge, mut header) = (self.pacing.urge.take(), self.options_now(cx.now));
         let full = self.terms.room().saturating_sub(header.options_size());
-        let most = if room.offloads
-            && urge.is_none()
-            && self.outbox.urgent <= self.outbox.unacknowledged
-        {
-            round_down(MAX_OFFLOAD, full).max(full)
-        } else {
-            full
-        };
+        let single = urge.is_some() || self.outbox.urgent > self.outbox.unacknowledged;
+        let run = MAX_RUN.min(full.saturating_mul(MAX_SEGMENTS));
+        let most = if single { full } else { round_down(run, full).max(full) };
         let Some(range) = self.choose(cx.now, urge, Sizes { full, most }) else {
             self.arm_persist(cx.now);
             let seq = if urge == Some(Urge::KeepAlive) {
@@ -93,7 +97,8 @@ impl Tcb {
         Some(Outgoing {
             header,
             data: self.outbox.data(&range),
-            offload: room.offloads.then_some(full),
+            full,
+            offloads: room.offloads,
             marks: self.options.marks,
         })
     }

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::outbox::Outbox;
 use super::receive::Due;
 use super::segment::Header;
 use super::tcb::{Context, Tcb};
@@ -150,7 +151,7 @@ impl Tcb {
         if self.outbox.closed {
             return Err(Error::Closed);
         }
-        match self.outbox.write(data, self.outbox.limit(cx, self.congestion.window())) {
+        match self.outbox.write(data, Outbox::limit(cx, self.recovery.used())) {
             0 if !data.is_empty() => Err(Error::WouldBlock),
             taken => Ok(taken),
         }
@@ -214,7 +215,7 @@ impl Tcb {
     /// Whether a read, and a write, would not have to wait.
     #[inline]
     pub(super) fn readiness(&self, cx: &Context<'_>) -> (bool, bool) {
-        let limit = self.outbox.limit(cx, self.congestion.window());
+        let limit = Outbox::limit(cx, self.recovery.used());
         // A writer is woken for a quarter of the buffer, not for each acknowledgment.
         let roomy = limit.saturating_sub(self.outbox.buffered()) >= limit.div_ceil(4);
         (self.peek() != Err(Error::WouldBlock), roomy && !self.life.state.is_opening())

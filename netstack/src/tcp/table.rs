@@ -25,6 +25,8 @@ pub(super) struct Table<A> {
     /// Each one's earliest timer, or a time before that.
     pub(super) alarms: BTreeSet<(Time, ConnectionId)>,
     pub(super) events: VecDeque<Event>,
+    /// One that has a turn, and is not settled since that time.
+    unsettled: Option<(Time, ConnectionId)>,
     /// Those in TIME-WAIT, from the oldest.
     waiting: BTreeSet<(Time, ConnectionId)>,
     pub(super) memory: usize,
@@ -72,6 +74,7 @@ impl<A: Address> Table<A> {
             turns: VecDeque::new(),
             alarms: BTreeSet::new(),
             events: VecDeque::new(),
+            unsettled: None,
             waiting: BTreeSet::new(),
             memory: 0,
             draining: 0,
@@ -153,6 +156,25 @@ impl<A: Address> Table<A> {
         self.settle(now, id);
     }
 
+    /// The same after a common segment. A run of them on one connection is settled once.
+    #[inline]
+    pub(super) fn touch_lightly(&mut self, now: Time, id: ConnectionId) {
+        let has_turn = self.connections.get(id).is_some_and(|connection| connection.has_turn);
+        if has_turn && self.unsettled.is_none_or(|(_, other)| other == id) {
+            self.unsettled = Some((now, id));
+        } else {
+            self.touch(now, id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_event(&mut self) -> Option<Event> {
+        if let Some((now, id)) = self.unsettled.take() {
+            self.settle(now, id);
+        }
+        self.events.pop_front()
+    }
+
     /// Brings the queues and the totals up to date with what a procedure has done.
     #[inline]
     pub(super) fn settle(&mut self, now: Time, id: ConnectionId) {
@@ -170,9 +192,16 @@ impl<A: Address> Table<A> {
             std::mem::replace(&mut known.readiness, (readable, writable));
         if !orphaned && *claimed {
             let urgent = std::mem::replace(&mut known.urgent, tcb.inbox.urgent) != tcb.inbox.urgent;
-            self.events.extend(urgent.then_some(Event::Urgent(id)));
-            self.events.extend((readable && !was_readable).then_some(Event::Readable(id)));
-            self.events.extend((writable && !was_writable).then_some(Event::Writable(id)));
+            let changes = [
+                (urgent, Event::Urgent(id)),
+                (readable && !was_readable, Event::Readable(id)),
+                (writable && !was_writable, Event::Writable(id)),
+            ];
+            for (happened, event) in changes {
+                if happened {
+                    self.events.push_back(event);
+                }
+            }
         }
 
         let gone = state == State::Closed && (orphaned || listener.is_some());
@@ -190,9 +219,10 @@ impl<A: Address> Table<A> {
 
         // A timer that has moved to later leaves the alarm where it is, which then rings for nothing.
         tcb.arm_trim(now);
-        if tcb.timers.next() < *alarm || gone {
+        let next = tcb.timers.next();
+        if next < *alarm || gone {
             self.alarms.remove(&(*alarm, id));
-            *alarm = tcb.timers.next();
+            *alarm = next;
             self.alarms.extend((!gone).then_some((*alarm, id)));
         }
         if listener.is_some() || matches!(state, State::TimeWait | State::Closed) {

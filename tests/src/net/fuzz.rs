@@ -53,12 +53,15 @@ pub fn segments(input: &[u8]) {
                 2 => _ = script.tcp.mark_urgent(script.now, script.id),
                 3 => {
                     _ = script.tcp.set_options(script.now, script.id, |options| {
-                        options.keep_alive =
-                            Some(KeepAlive { idle: Duration::from_secs(1), ..KeepAlive::default() })
-                    })
+                        options.keep_alive = Some(KeepAlive {
+                            idle: Duration::from_secs(1),
+                            ..KeepAlive::default()
+                        });
+                    });
                 }
-                4 if script.tcp.status(script.id).is_err() && read == 0 => {
-                    script.id = script.tcp.accept(listener).unwrap_or(script.id)
+                4 if script.tcp.status(script.id).is_err() => {
+                    read = 0;
+                    script.accepts(listener);
                 }
                 _ => {
                     let body = IcmpBodyBuilder::Unreachable {

@@ -31,6 +31,9 @@ pub const MODERN: &str = "mss=1012 ws=0 sackok=1 ts=100";
 /// The stack under test, with no link header to get in the way.
 pub type Layers = Tcp<Udp<Ip<PointToPoint<Wire>>>>;
 
+/// A segment's flags, and its fields.
+pub type Described = (String, BTreeMap<String, String>);
+
 /// A stack, and what its peer knows of their connection.
 #[derive(Debug)]
 pub struct Script {
@@ -59,7 +62,7 @@ pub const fn ms(count: u64) -> Duration {
 }
 
 impl Script {
-    /// A stack at 192.0.2.1 and 2001:db8::1 with no connection, whose peer is 192.0.2.2.
+    /// A stack at 192.0.2.1 and `2001:db8::1` with no connection, whose peer is 192.0.2.2.
     pub fn new(settings: Settings) -> Self {
         Self::keyed(settings, 1)
     }
@@ -122,7 +125,14 @@ impl Script {
         self.tcp.listen(self.local, backlog).unwrap()
     }
 
-    /// The segment that `text` describes, without its IP header's help.
+    /// Makes the listener's next connection the one under test, if there is one.
+    pub fn accepts(&mut self, listener: ListenerId) {
+        if let Ok(id) = self.tcp.accept(listener) {
+            (self.id, self.written) = (id, 0);
+        }
+    }
+
+    /// The segment that `text` describes.
     pub fn segment(&self, text: &str) -> Vec<u8> {
         let (flags, fields) = parse(text);
         let number = |name| fields.get(name).map(|value: &String| value.parse::<i64>().unwrap());
@@ -208,7 +218,7 @@ impl Script {
     }
 
     /// The segments that the stack has to send. Each has a right checksum and the stream's own data.
-    pub fn segments(&mut self) -> Vec<(String, BTreeMap<String, String>)> {
+    pub fn segments(&mut self) -> Vec<Described> {
         self.packets().iter().map(|packet| self.describe(packet)).collect()
     }
 
@@ -216,7 +226,7 @@ impl Script {
     #[track_caller]
     pub fn sends(&mut self, expected: &[&str]) -> &mut Self {
         let sent = self.segments();
-        let matches = |((flags, fields), text): (&(String, BTreeMap<String, String>), &&str)| {
+        let matches = |((flags, fields), text): (&Described, &&str)| {
             let (wanted_flags, wanted) = parse(text);
             *flags == wanted_flags
                 && wanted
@@ -246,7 +256,7 @@ impl Script {
     }
 
     /// Time passes until the stack sends something, and says how much. `None` if it never does.
-    pub fn next_sent(&mut self) -> Option<(Duration, Vec<(String, BTreeMap<String, String>)>)> {
+    pub fn next_sent(&mut self) -> Option<(Duration, Vec<Described>)> {
         let start = self.now;
         loop {
             let sent = self.segments();
@@ -296,7 +306,7 @@ impl Script {
         self
     }
 
-    fn describe(&mut self, packet: &[u8]) -> (String, BTreeMap<String, String>) {
+    fn describe(&mut self, packet: &[u8]) -> Described {
         let (payload, pseudo_header, hops, dscp, src) = match Ipv4::parse(packet) {
             Ok(ip) => {
                 (ip.payload(), ip.pseudo_header(), ip.ttl(), ip.dscp(), IpAddr::from(ip.src()))
@@ -360,7 +370,7 @@ impl Script {
     }
 }
 
-fn parse(text: &str) -> (String, BTreeMap<String, String>) {
+fn parse(text: &str) -> Described {
     let mut words = text.split_whitespace();
     let flags = words.next().unwrap().into();
     (

@@ -23,7 +23,7 @@ pub fn mac(number: u8) -> MacAddr {
     MacAddr([2, 0, 0, 0, 0, number])
 }
 
-/// Host `number`, at 192.0.2.`number` and 2001:db8::`number`.
+/// Host `number`, at 192.0.2.`number` and `2001:db8::``number`.
 pub fn standard(number: u8, seed: u64, settings: Settings) -> Standard {
     let addresses = [format!("192.0.2.{number}/24"), format!("2001:db8::{number}/64")]
         .map(|text| text.parse::<IpNet>().unwrap());
@@ -200,10 +200,16 @@ impl<L: Network> Host<L> {
                     }));
                 }
                 Readiness::Readable(id) => {
-                    talks.iter_mut().filter(|talk| talk.id == id).for_each(|talk| talk.may.0 = true)
+                    talks
+                        .iter_mut()
+                        .filter(|talk| talk.id == id)
+                        .for_each(|talk| talk.may.0 = true);
                 }
                 Readiness::Writable(id) => {
-                    talks.iter_mut().filter(|talk| talk.id == id).for_each(|talk| talk.may.1 = true)
+                    talks
+                        .iter_mut()
+                        .filter(|talk| talk.id == id)
+                        .for_each(|talk| talk.may.1 = true);
                 }
                 Readiness::Urgent(_) => panic!("nothing is urgent"),
             }

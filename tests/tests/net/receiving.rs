@@ -21,7 +21,7 @@ fn settled(receive_buffer: usize) -> Script {
 }
 
 /// A SYN with these bytes as its options.
-fn syn_with(script: &mut Script, options: &[u8; 8]) {
+fn syn_with(script: &mut Script, options: &[u8]) {
     let mut syn = script.segment("S seq=0 mss=1 ws=1");
     syn[20..28].copy_from_slice(options);
     TcpEditor::parse(&mut syn).unwrap().fill_checksum(melange_net::Address::pseudo_header(

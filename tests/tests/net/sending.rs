@@ -192,7 +192,7 @@ fn must_26_no_keep_alive_is_sent_while_data_is_outstanding_and_the_peers_is_answ
     let mut script = Script::established("mss=1000");
     script.gets("A seq=0").sends(&["A seq=1 ack=1"]);
     set(&mut script, |options| {
-        options.keep_alive = Some(KeepAlive { idle: ms(1000), ..KeepAlive::default() })
+        options.keep_alive = Some(KeepAlive { idle: ms(1000), ..KeepAlive::default() });
     })
     .writes(10);
     assert!(

@@ -45,7 +45,7 @@ async fn many_tasks_echo_at_once_over_both_versions_and_to_their_own_host() {
         let (mut reader, mut writer) =
             TcpStream::connect(stack, address).await.unwrap().into_split();
         tasks.spawn(async move {
-            writer.write_all(&stream(0, 400_000)).await.and(writer.shutdown().await).unwrap()
+            writer.write_all(&stream(0, 400_000)).await.and(writer.shutdown().await).unwrap();
         });
         tasks.spawn(async move {
             let mut echoed = Vec::new();

@@ -32,7 +32,7 @@ fn reach(state: State) -> (Script, u32) {
         FinWait2 => _ = script.gets("A seq=1 ack=2").sends(&[]),
         Closing => _ = script.gets("FA seq=1 ack=1").sends(&["A ack=2"]),
         TimeWait => {
-            _ = script.gets("A seq=1 ack=2").gets("FA seq=1 ack=2").sends(&["A seq=2 ack=2"])
+            _ = script.gets("A seq=1 ack=2").gets("FA seq=1 ack=2").sends(&["A seq=2 ack=2"]);
         }
         _ => {}
     }

@@ -1,0 +1,5 @@
+//! No sequence of frames makes the layers below TCP panic, or keep a timer for good.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|script: &[u8]| melange_tests::net::fuzz::frames(script));
