@@ -18,6 +18,9 @@ pub enum Error {
     /// The peer's address is a group's or no one's, or its port is 0.
     #[error("the address or port cannot be that of a peer")]
     InvalidPeer,
+    /// The socket may not send to a broadcast address.
+    #[error("the socket is not set to broadcast")]
+    Broadcast,
     /// The stack has no way to the address.
     #[error("no route: the address is in no network of this stack, and it has no gateway for it")]
     NoRoute,
@@ -68,6 +71,7 @@ impl From<Error> for io::Error {
             Error::AddressNotAvailable => ErrorKind::AddrNotAvailable,
             Error::InvalidPeer | Error::TooLarge => ErrorKind::InvalidInput,
             Error::NoRoute | Error::NetworkUnreachable => ErrorKind::NetworkUnreachable,
+            Error::Broadcast => ErrorKind::PermissionDenied,
             Error::HostUnreachable => ErrorKind::HostUnreachable,
             Error::Refused => ErrorKind::ConnectionRefused,
             Error::Reset => ErrorKind::ConnectionReset,

@@ -52,6 +52,9 @@ pub trait Address: Copy + Ord + Hash + Debug {
         self == other || self.is_wildcard()
     }
 
+    /// Whether it names a group that is not everyone.
+    fn is_multicast(self) -> bool;
+
     /// Whether a packet can go from this address to `other`.
     fn can_reach(self, other: Self) -> bool {
         let _ = other;
@@ -79,6 +82,10 @@ impl Address for IpAddr {
             || self == Ipv4Addr::UNSPECIFIED && other.is_ipv4()
     }
 
+    fn is_multicast(self) -> bool {
+        IpAddr::is_multicast(&self)
+    }
+
     fn can_reach(self, other: Self) -> bool {
         self.is_ipv4() == other.is_ipv4()
     }
@@ -101,6 +108,10 @@ impl Address for IpAddr {
 impl Address for MacAddr {
     fn is_wildcard(self) -> bool {
         self == Self::default()
+    }
+
+    fn is_multicast(self) -> bool {
+        MacAddr::is_multicast(self) && self != Self::BROADCAST
     }
 
     /// That of IPv6, with zeros after each address.

@@ -46,7 +46,7 @@ struct Socket<A> {
 pub struct Options {
     /// What IP writes in the header.
     pub marks: Marks,
-    /// Whether it may send to broadcast and multicast addresses.
+    /// Whether it may send to broadcast addresses.
     pub broadcast: bool,
 }
 
@@ -96,9 +96,12 @@ impl<L: Network> Udp<L> {
         Ok(())
     }
 
-    /// Where the socket is bound.
+    /// Where the socket is bound, or once it is connected, where it sends from.
     pub fn local(&self, id: SocketId) -> Result<Endpoint<L::Address>, Error> {
-        self.sockets.get(id).map(|socket| socket.local).ok_or(Error::NotConnected)
+        let socket = self.sockets.get(id).ok_or(Error::NotConnected)?;
+        let address =
+            socket.peer.and_then(|peer| self.source(id, peer).ok()).unwrap_or(socket.local.address);
+        Ok(Endpoint { address, ..socket.local })
     }
 
     /// What it is connected to.
@@ -170,6 +173,12 @@ impl<L: Network> Udp<L> {
         Ok(datagram)
     }
 
+    /// The oldest datagram, which stays where it is.
+    pub fn peek(&self, id: SocketId) -> Result<&Datagram<L::Address>, Error> {
+        let socket = self.sockets.get(id).ok_or(Error::NotConnected)?;
+        socket.error.map_or(socket.datagrams.front().ok_or(Error::WouldBlock), Err)
+    }
+
     /// Closes a socket.
     pub fn close(&mut self, id: SocketId) {
         if let Some(socket) = self.sockets.remove(id) {
@@ -189,8 +198,14 @@ impl<L: Network> Udp<L> {
     /// The address from which the socket reaches `dst`.
     fn source(&self, id: SocketId, dst: Endpoint<L::Address>) -> Result<L::Address, Error> {
         let socket = self.sockets.get(id).ok_or(Error::NotConnected)?;
-        if dst.port == 0 || self.lower.is_group(dst.address) && !socket.options.broadcast {
+        if dst.port == 0 {
             return Err(Error::InvalidPeer);
+        }
+        if self.lower.is_group(dst.address)
+            && !dst.address.is_multicast()
+            && !socket.options.broadcast
+        {
+            return Err(Error::Broadcast);
         }
         let (own, best) = (socket.local.address, self.lower.source_for(dst.address)?);
         if own.is_wildcard() {

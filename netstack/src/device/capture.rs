@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 use std::os::fd::{AsRawFd, RawFd};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use melange_protocols::link::LinkType;
 use melange_protocols::pcap::{PcapFileBuilder, PcapRecordBuilder};
@@ -12,7 +12,8 @@ use super::{Device, Medium, Profile, Sealed};
 use crate::Frame;
 
 /// A device whose frames, both ways, are also written in the pcap format. Those of an offloading
-/// device are written as they pass: large, and with checksums that are not finished.
+/// device are written as they pass: large, and with checksums that are not finished. While the
+/// output blocks, so does the stack.
 #[derive(Debug)]
 pub struct Capture<D, W: Write> {
     device: D,
@@ -60,7 +61,11 @@ fn blame(error: io::Error) -> io::Error {
     io::Error::other(format!("cannot write the capture: {error}"))
 }
 
-impl<D, W: Write> Sealed for Capture<D, W> {}
+impl<D: Sealed, W: Write> Sealed for Capture<D, W> {
+    fn patience(&self) -> Duration {
+        self.device.patience()
+    }
+}
 
 impl<D: Device, W: Write + Send + 'static> Device for Capture<D, W> {
     fn profile(&self) -> &Profile {

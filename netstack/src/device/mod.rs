@@ -31,6 +31,8 @@ pub struct Profile {
     pub offloads: bool,
     /// Whether opening it has made it, so that it ends when it is dropped.
     pub created: bool,
+    /// Whether it was up once it had been opened.
+    pub up: bool,
 }
 
 impl Profile {
@@ -68,7 +70,14 @@ pub trait Device: AsRawFd + Send + Sealed + 'static {
 }
 
 mod sealed {
-    pub trait Sealed {}
+    use std::time::Duration;
+
+    pub trait Sealed {
+        /// How long the end of a stack waits for peers that acknowledge nothing.
+        fn patience(&self) -> Duration {
+            Duration::from_secs(5)
+        }
+    }
 }
 use sealed::Sealed;
 
@@ -79,7 +88,13 @@ fn unless_lost(written: io::Result<usize>) -> io::Result<()> {
         Err(error)
             if !matches!(
                 error.raw_os_error(),
-                Some(libc::EIO | libc::EAGAIN | libc::ENOBUFS | libc::ENOMEM | libc::EINVAL)
+                Some(
+                    nix::libc::EIO
+                        | nix::libc::EAGAIN
+                        | nix::libc::ENOBUFS
+                        | nix::libc::ENOMEM
+                        | nix::libc::EINVAL
+                )
             ) =>
         {
             Err(error)

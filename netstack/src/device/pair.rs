@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
 
 use super::{Device, Medium, Profile, Sealed, unless_lost};
 use crate::Frame;
@@ -23,6 +24,7 @@ pub fn pair() -> io::Result<(End, End)> {
             mtu: 1500,
             offloads: false,
             created: true,
+            up: true,
         };
         socket.set_nonblocking(true).map(|()| End { socket, profile })
     };
@@ -30,7 +32,12 @@ pub fn pair() -> io::Result<(End, End)> {
     Ok((end(one)?, end(other)?))
 }
 
-impl Sealed for End {}
+impl Sealed for End {
+    /// The other end may be on this very thread, and so unable to answer.
+    fn patience(&self) -> Duration {
+        Duration::from_millis(500)
+    }
+}
 
 impl Device for End {
     fn profile(&self) -> &Profile {
@@ -43,7 +50,18 @@ impl Device for End {
     }
 
     fn transmit(&mut self, frame: &Frame<'_>) -> io::Result<()> {
-        unless_lost(self.socket.send(frame.bytes))
+        match self.socket.send(frame.bytes) {
+            // The other end is gone, as a host may be.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::ConnectionRefused | io::ErrorKind::NotConnected
+                ) =>
+            {
+                Ok(())
+            }
+            written => unless_lost(written),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use ipnet::IpNet;
 use netconfig_rs::Interface;
 use netconfig_rs::sys::InterfaceExt;
+use nix::net::if_::InterfaceFlags;
 
 use super::{Medium, Profile};
 
@@ -32,6 +33,8 @@ pub(super) fn open<T>(
     if !existed {
         interface.set_up(true)?;
     }
+    let up = nix::ifaddrs::getifaddrs()?
+        .any(|it| it.interface_name == name && it.flags.contains(InterfaceFlags::IFF_UP));
     Ok((
         device,
         Profile {
@@ -40,6 +43,7 @@ pub(super) fn open<T>(
             mtu: interface.mtu()? as usize,
             offloads,
             created: !existed,
+            up,
         },
     ))
 }

@@ -1,6 +1,6 @@
-//! IPv6's neighbour discovery (RFC 4861), and what a host says when it comes on a link.
+//! IPv6's neighbour discovery (RFC 4861), and the listener reports that it needs.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr};
 use std::time::Duration;
 
 use melange_protocols::icmpv6::{
@@ -10,7 +10,7 @@ use melange_protocols::icmpv6::{
 use melange_protocols::ipv6::{Ipv6, Ipv6OptionBodyBuilder, Ipv6OptionsBuilder};
 use mpl_runtime::{Build, LazyList};
 
-use super::neighbours::{News, RETRANS_TIMER};
+use super::neighbours::News;
 use super::output::{Cut, with_header};
 use super::routes::{ALL_NODES, solicited_node};
 use super::{Ip, IpProtocol};
@@ -21,34 +21,8 @@ const ALL_ROUTERS: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 2);
 const ALL_MLD_ROUTERS: Ipv6Addr = Ipv6Addr::new(0xff02, 0, 0, 0, 0, 0, 0, 0x16);
 /// No router has passed on a packet that still has this hop limit.
 const ON_LINK: u8 = 255;
-const RTR_SOLICITATION_INTERVAL: Duration = Duration::from_secs(4);
-const MAX_RTR_SOLICITATIONS: u8 = 3;
-/// The kinds of a listener's record for a group that is wanted from all sources (RFC 3810).
+/// The kind of a listener's record for a group that is wanted from all sources (RFC 3810).
 const MODE_IS_EXCLUDE: u8 = 2;
-const CHANGE_TO_EXCLUDE: u8 = 4;
-
-/// The steps of coming on a link. Addresses are used at once, and given up if a probe is answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Start {
-    Probe,
-    Announce(Time),
-    SolicitRouters(Time, u8),
-    Done,
-}
-
-impl Start {
-    pub(super) fn new(shared_link: bool) -> Self {
-        if shared_link { Self::Probe } else { Self::Done }
-    }
-
-    pub(super) fn deadline(self) -> Option<Time> {
-        match self {
-            Self::Probe => Some(Time::ZERO),
-            Self::Announce(time) | Self::SolicitRouters(time, _) => Some(time),
-            Self::Done => None,
-        }
-    }
-}
 
 /// Whether the ICMPv6 message that starts with `bytes` is one of neighbour discovery.
 pub(super) fn is_discovery(bytes: &[u8]) -> bool {
@@ -57,53 +31,6 @@ pub(super) fn is_discovery(bytes: &[u8]) -> bool {
 }
 
 impl<L: Link> Ip<L> {
-    pub(super) fn handle_start(&mut self, now: Time) {
-        if self.start.deadline().is_none_or(|deadline| deadline > now) {
-            return;
-        }
-        let addresses: Vec<_> = self.routes.addresses().collect();
-        let step = self.start;
-        self.start = match step {
-            Start::Probe => {
-                self.report_groups(now, CHANGE_TO_EXCLUDE);
-                for address in addresses {
-                    match address {
-                        IpAddr::V4(own) => {
-                            self.send_arp_request(now, Ipv4Addr::UNSPECIFIED, own, None);
-                        }
-                        IpAddr::V6(own) => self.solicit(now, Ipv6Addr::UNSPECIFIED, own, false),
-                    }
-                }
-                self.solicit_routers(now);
-                Start::Announce(now + RETRANS_TIMER)
-            }
-            Start::Announce(_) => {
-                self.report_groups(now, CHANGE_TO_EXCLUDE);
-                for address in addresses {
-                    match address {
-                        IpAddr::V4(own) => self.send_arp_request(now, own, own, None),
-                        IpAddr::V6(own) => self.advertise(now, own, ALL_NODES),
-                    }
-                }
-                Start::SolicitRouters(now + RTR_SOLICITATION_INTERVAL, 1)
-            }
-            Start::SolicitRouters(_, sent)
-                if sent < MAX_RTR_SOLICITATIONS && self.solicit_routers(now) =>
-            {
-                Start::SolicitRouters(now + RTR_SOLICITATION_INTERVAL, sent.saturating_add(1))
-            }
-            Start::SolicitRouters(..) | Start::Done => Start::Done,
-        };
-    }
-
-    /// Another host has answered the probe for one of our addresses.
-    pub(super) fn found_in_use(&mut self, address: IpAddr, by: MacAddr) {
-        if matches!(self.start, Start::Announce(_)) {
-            self.routes.give_up(address);
-            self.conflict = Some((address, by));
-        }
-    }
-
     /// Takes a packet from the unspecified address or from one of ours, which is of use only as
     /// another host's claim to that (RFC 4862 section 5.4).
     pub(super) fn receive_claim(&mut self, now: Time, ip: &Ipv6<'_>, from: MacAddr) {
@@ -147,7 +74,7 @@ impl<L: Link> Ip<L> {
                 if wanted
                     && ip.hop_limit() == 1
                     && src.is_unicast_link_local()
-                    && self.errors.allows(now)
+                    && self.unasked.allows(now)
                 {
                     self.report_groups(now, MODE_IS_EXCLUDE);
                 }
@@ -160,11 +87,19 @@ impl<L: Link> Ip<L> {
                 self.advertise(now, target, src);
             }
             Icmpv6Body::NeighborAdvertisement {
-                solicited, overriding, target, options, ..
+                router,
+                solicited,
+                overriding,
+                target,
+                options,
+                ..
             } => {
                 let address = link_addresses(options)
                     .filter(|_| !(solicited && ip.dst().is_multicast()))?
                     .target;
+                if !router {
+                    self.routes.withdraw(target);
+                }
                 if self.routes.owns(target.into()) {
                     self.found_in_use(target.into(), address.unwrap_or_default());
                 } else {
@@ -209,7 +144,7 @@ impl<L: Link> Ip<L> {
         );
     }
 
-    fn advertise(&mut self, now: Time, target: Ipv6Addr, dst: Ipv6Addr) {
+    pub(super) fn advertise(&mut self, now: Time, target: Ipv6Addr, dst: Ipv6Addr) {
         let options = &[NdOptionBodyBuilder::TargetLinkAddress(self.lower.address())];
         let body = Icmpv6BodyBuilder::NeighborAdvertisement {
             router: false,
@@ -222,7 +157,7 @@ impl<L: Link> Ip<L> {
     }
 
     /// False if no router is needed.
-    fn solicit_routers(&mut self, now: Time) -> bool {
+    pub(super) fn solicit_routers(&mut self, now: Time) -> bool {
         let Some(own) = self.link_local().filter(|_| self.routes.wants_router()) else {
             return false;
         };
@@ -237,7 +172,7 @@ impl<L: Link> Ip<L> {
     }
 
     /// Tells switches the groups in which our addresses are asked for.
-    fn report_groups(&mut self, now: Time, kind: u8) {
+    pub(super) fn report_groups(&mut self, now: Time, kind: u8) {
         let Some(own) = self.link_local() else { return };
         let record = |address| ListenerRecordBuilder {
             kind,

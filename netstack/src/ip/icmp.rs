@@ -95,7 +95,7 @@ impl<L: Link> Ip<L> {
         let (trouble, quoted) = match icmp.body() {
             Icmpv6Body::EchoRequest { id, seq, data } => {
                 let src = if packet.to_group {
-                    self.routes.source_for(packet.src).ok().filter(|_| self.errors.allows(now))?
+                    self.routes.source_for(packet.src).ok().filter(|_| self.unasked.allows(now))?
                 } else {
                     packet.dst
                 };
@@ -158,7 +158,7 @@ impl<L: Link> Ip<L> {
         if quiet
             || packet.trouble.is_some()
             || is_error(packet.service, packet.payload())
-            || !self.errors.allows(now)
+            || !self.unasked.allows(now)
         {
             return;
         }

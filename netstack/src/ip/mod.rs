@@ -2,7 +2,7 @@
 //!
 //! `v4` and `v6` check a packet, `reassembly` joins fragments, and `icmp` answers or passes up a
 //! report. On the way down, `output` fragments, `routes` chooses the next hop, and `neighbours`
-//! finds its link address, by `arp` or `discovery`.
+//! finds its link address, by `arp` or `discovery`. `start` is what a host says when it comes on a link.
 
 mod arp;
 mod discovery;
@@ -11,6 +11,7 @@ mod neighbours;
 mod output;
 mod reassembly;
 mod routes;
+mod start;
 mod v4;
 mod v6;
 
@@ -39,11 +40,12 @@ pub struct Ip<L> {
     lower: L,
     routes: routes::Routes,
     neighbours: neighbours::Neighbours,
-    start: discovery::Start,
+    start: start::Start,
     reassembly: reassembly::Reassembly,
     paths: Expiring<IpAddr, usize>,
     identifiers: output::Identifiers,
-    errors: icmp::RateLimit,
+    /// For errors, and for answers to a group.
+    unasked: icmp::RateLimit,
     conflict: Option<(IpAddr, MacAddr)>,
 }
 
@@ -58,11 +60,11 @@ impl<L: Link> Ip<L> {
                 lower.mtu(MacAddr::BROADCAST),
             )?,
             neighbours: neighbours::Neighbours::default(),
-            start: discovery::Start::new(ethernet),
+            start: start::Start::new(ethernet),
             reassembly: reassembly::Reassembly::default(),
             paths: Expiring::default(),
             identifiers: output::Identifiers::new(secret),
-            errors: icmp::RateLimit::default(),
+            unasked: icmp::RateLimit::default(),
             conflict: None,
             lower,
         })
@@ -76,6 +78,11 @@ impl<L: Link> Ip<L> {
     /// An address that was given up at the start because another host has it, and that host.
     pub fn conflict(&self) -> Option<(IpAddr, MacAddr)> {
         self.conflict
+    }
+
+    /// Whether a packet waits for a neighbour to be found, which takes at most three seconds.
+    pub fn is_holding(&self) -> bool {
+        self.neighbours.is_holding()
     }
 
     fn link_mtu(&self) -> usize {

@@ -69,6 +69,10 @@ impl Neighbours {
         earliest(self.known.deadline(), self.sought.deadline())
     }
 
+    pub(super) fn is_holding(&self) -> bool {
+        self.waiting > 0
+    }
+
     fn released(&mut self, sought: Sought) -> VecDeque<(Vec<u8>, Option<Offload>)> {
         self.waiting = self.waiting.saturating_sub(sought.cost);
         sought.packets
@@ -194,6 +198,7 @@ impl<L: Link> Ip<L> {
                 self.ask(now, neighbour, None);
                 continue;
             }
+            self.routes.not_found(neighbour);
             for (packet, _) in self.neighbours.released(sought) {
                 self.report_undelivered(now, neighbour, &packet);
             }

@@ -200,6 +200,19 @@ impl Routes {
         self.routers.insert_within(MAX_ROUTERS, router, until, ());
     }
 
+    pub(super) fn withdraw(&mut self, router: Ipv6Addr) {
+        self.routers.remove(&router);
+    }
+
+    /// Gives up a router that is not found, if there is another (RFC 4861 section 6.3.6).
+    pub(super) fn not_found(&mut self, neighbour: IpAddr) {
+        if let IpAddr::V6(router) = neighbour
+            && self.routers.len() > 1
+        {
+            self.withdraw(router);
+        }
+    }
+
     pub(super) fn wants_router(&self) -> bool {
         self.routers.len() == 0 && self.gateway(ALL_NODES.into()).is_none()
     }

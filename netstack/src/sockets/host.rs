@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, ErrorKind};
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use arrayvec::ArrayVec;
 
@@ -18,8 +18,6 @@ use crate::{Protocol, Time};
 /// The most that is read before TCP acknowledges it and the readers run, or sent before a read.
 const BATCH_FRAMES: usize = 64;
 const BATCH_BYTES: usize = 256 << 10;
-/// How long the end of the runtime waits for a peer that acknowledges nothing.
-const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) type Layers = Tcp<Udp<Ip<AnyLink>>>;
 
@@ -40,7 +38,7 @@ pub(super) struct Host {
     /// Where frames are read to.
     slots: Box<[u8]>,
     slot_size: usize,
-    waiting: BTreeMap<Interest, Vec<Waker>>,
+    waiting: BTreeMap<(Interest, u64), Waker>,
     /// The tasks to wake once the lock is given up.
     pub(super) woken: Vec<Waker>,
     failure: Option<(ErrorKind, String)>,
@@ -91,29 +89,26 @@ impl Host {
     pub(super) fn fail(&mut self, kind: ErrorKind, cause: impl fmt::Display) {
         self.failure
             .get_or_insert_with(|| (kind, format!("{}: {cause}", self.device.profile().name)));
-        self.woken.extend(std::mem::take(&mut self.waiting).into_values().flatten());
+        self.woken.extend(std::mem::take(&mut self.waiting).into_values());
         self.wake_driver();
     }
 
     /// The driver has ended, so that a task which waits would wait for ever.
     pub(super) fn orphan(&mut self) {
         self.orphaned = true;
-        self.woken.extend(std::mem::take(&mut self.waiting).into_values().flatten());
+        self.woken.extend(std::mem::take(&mut self.waiting).into_values());
     }
 
     pub(super) fn wake_driver(&mut self) {
         self.woken.extend(self.driver.take().map(|(waker, _)| waker));
     }
 
-    pub(super) fn wait(&mut self, interest: Interest, waker: &Waker) {
-        let wakers = self.waiting.entry(interest).or_default();
-        if !wakers.iter().any(|other| other.will_wake(waker)) {
-            wakers.push(waker.clone());
-        }
+    pub(super) fn wait(&mut self, interest: Interest, place: u64, waker: &Waker) {
+        self.waiting.insert((interest, place), waker.clone());
     }
 
-    pub(super) fn forget(&mut self, interest: Interest) {
-        self.waiting.remove(&interest);
+    pub(super) fn forget(&mut self, interest: Interest, place: u64) {
+        self.waiting.remove(&(interest, place));
     }
 
     /// Handles a batch of frames. False if the device has no more.
@@ -169,7 +164,7 @@ impl Host {
     }
 
     /// The size of the frame, if there was one.
-    fn transmit_one(&mut self, now: Time) -> Option<usize> {
+    pub(super) fn transmit_one(&mut self, now: Time) -> Option<usize> {
         let frame = self.layers.poll_transmit(now)?;
         let sent = self.device.transmit(&frame).map(|()| frame.bytes.len());
         sent.inspect_err(|error| self.device_failed(error)).ok()
@@ -177,7 +172,7 @@ impl Host {
 
     fn device_failed(&mut self, error: &io::Error) {
         match error.raw_os_error() {
-            Some(libc::EBADFD | libc::EFAULT | libc::ECONNREFUSED | libc::ENOTCONN) => {
+            Some(nix::libc::EBADFD | nix::libc::EFAULT) => {
                 self.fail(ErrorKind::NetworkDown, "the device is gone");
             }
             _ => self.fail(error.kind(), error),
@@ -219,31 +214,16 @@ impl Host {
         }
     }
 
-    fn wake(&mut self, interest: Interest) {
-        if let Some(wakers) = self.waiting.get_mut(&interest) {
-            self.woken.append(wakers);
-        }
+    pub(super) fn wake(&mut self, interest: Interest) {
+        self.woken.extend(
+            self.waiting
+                .extract_if((interest, 0)..=(interest, u64::MAX), |_, _| true)
+                .map(|(_, waker)| waker),
+        );
     }
-}
 
-/// The system finishes a program's streams after it has ended. Here no one else can.
-impl Drop for Host {
-    fn drop(&mut self) {
-        let mut progress = (self.layers.usage().draining, self.now());
-        while (self.behind || self.layers.usage().draining > 0)
-            && self.failure.is_none()
-            && self.now() - progress.1 < LINGER
-        {
-            let now = self.now();
-            self.layers.handle_timeout(now);
-            if !self.receive(now) {
-                std::thread::sleep(Duration::from_micros(200));
-            }
-            self.settle(now);
-            if self.layers.usage().draining < progress.0 {
-                progress = (self.layers.usage().draining, now);
-            }
-        }
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.is_some()
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use super::host::Interest;
+use super::host::{Interest, Layers};
 use super::{Stack, TcpStream, ToAddress};
-use crate::tcp::ListenerId;
+use crate::Error;
+use crate::tcp::{ConnectionId, ListenerId};
 
 /// A TCP listener on a [`Stack`]. Dropping it resets the connections that were not accepted.
 #[derive(Debug)]
@@ -37,16 +38,22 @@ impl TcpListener {
 
     /// The next connection, and its peer. It is safe to cancel.
     pub async fn accept(&self) -> io::Result<(TcpStream, SocketAddr)> {
-        std::future::poll_fn(|cx| self.poll_accept(cx)).await
+        let (id, peer) =
+            self.stack.0.wait(Interest::Accept(self.id), |tcp, _| self.take(tcp)).await?;
+        Ok((TcpStream::new(&self.stack, id), peer))
     }
 
-    /// Polls for the next connection.
+    /// Polls for the next connection. Only the last task to call this is woken.
     pub fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
-        let (id, status) = ready!(self.stack.0.poll(cx, Interest::Accept(self.id), |tcp, _| {
-            let id = tcp.accept(self.id)?;
-            Ok((id, tcp.status(id)?))
-        }))?;
-        Poll::Ready(Ok((TcpStream::new(&self.stack, id), status.remote.into())))
+        self.stack
+            .0
+            .poll(cx, Interest::Accept(self.id), |tcp, _| self.take(tcp))
+            .map_ok(|(id, peer)| (TcpStream::new(&self.stack, id), peer))
+    }
+
+    fn take(&self, tcp: &mut Layers) -> Result<(ConnectionId, SocketAddr), Error> {
+        let id = tcp.accept(self.id)?;
+        Ok((id, tcp.status(id)?.remote.into()))
     }
 
     /// Where it listens.

@@ -2,7 +2,9 @@
 
 mod address;
 mod driver;
+mod handle;
 mod host;
+mod linger;
 mod listener;
 mod stream;
 mod udp;
@@ -70,9 +72,9 @@ impl Config {
 ///
 /// It runs as a task, until it and all its sockets are dropped and what they wrote is delivered.
 /// If the runtime ends before that, it holds the runtime up while the peers go on acknowledging,
-/// and gives up after five seconds in which none has.
+/// and after five seconds in which none has, resets what is unfinished.
 #[derive(Clone, Debug)]
-pub struct Stack(Arc<driver::Handle>);
+pub struct Stack(Arc<handle::Handle>);
 
 impl Stack {
     /// Starts a stack on `device`.
@@ -98,6 +100,11 @@ impl Stack {
     /// How many connections it has, and how much their buffers take.
     pub fn usage(&self) -> tcp::Usage {
         self.0.host().layers.usage()
+    }
+
+    /// Resets every connection, as a server that stops may, so that its end waits for no peer.
+    pub fn reset_connections(&self) {
+        self.0.release(&[], |tcp, now| tcp.reset_all(now, |_| true));
     }
 
     /// Waits until the stack fails, and says why: its device is gone, its capture cannot be

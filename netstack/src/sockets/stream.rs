@@ -15,7 +15,7 @@ use crate::{Error, Time};
 
 /// A TCP connection on a [`Stack`].
 ///
-/// `&TcpStream` reads and writes too, so a reference or an `Arc` serves as either half. Dropping
+/// `&TcpStream` reads and writes too, so a reference serves as either half, for one task at a time. Dropping
 /// the stream delivers what was written and closes; with data unread, it resets the connection.
 #[derive(Debug)]
 pub struct TcpStream {
@@ -61,7 +61,7 @@ impl TcpStream {
         opened.await.map(|()| stream)
     }
 
-    /// Its state, round-trip time, windows and any trouble.
+    /// Its state, round-trip time, congestion window and any trouble.
     pub fn status(&self) -> io::Result<Status<IpAddr>> {
         Ok(self.stack.0.host().layers.status(self.id)?)
     }
@@ -127,15 +127,7 @@ impl TcpStream {
 
     /// Waits for data, and copies its start without using it up.
     pub async fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        let peek = |tcp: &mut Layers, now| {
-            let mut size = 0;
-            tcp.read_with(now, self.id, |data| {
-                size = io::Write::write(&mut &mut *buffer, data).unwrap_or(0);
-                0
-            })?;
-            Ok(size)
-        };
-        self.stack.0.wait(Interest::Read(self.id), peek).await
+        self.stack.0.wait(Interest::Read(self.id), |tcp, _| tcp.peek(self.id, buffer)).await
     }
 
     /// Waits until a read would not wait.
@@ -160,7 +152,7 @@ impl TcpStream {
 
     /// Reads, or fails with [`io::ErrorKind::WouldBlock`].
     pub fn try_read(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stack.0.call(|tcp, now| tcp.read(now, self.id, buffer))
+        self.stack.0.take(|tcp, now| tcp.read(now, self.id, buffer))
     }
 
     /// Writes, or fails with [`io::ErrorKind::WouldBlock`].

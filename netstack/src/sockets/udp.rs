@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr};
 use std::task::{Context, Poll, ready};
 
-use super::host::Interest;
+use super::host::{Interest, Layers};
 use super::{Stack, ToAddress};
-use crate::Protocol;
 use crate::udp::{Datagram, Options, SocketId};
+use crate::{Error, Protocol};
 
 /// A UDP socket on a [`Stack`]. Several tasks may send and receive on it at once.
 #[derive(Debug)]
@@ -46,8 +46,7 @@ impl UdpSocket {
     /// Sends a datagram.
     pub async fn send_to(&self, data: &[u8], address: impl ToAddress) -> io::Result<usize> {
         let address = address.to_address()?;
-        tokio::task::coop::consume_budget().await;
-        self.try_send_to(data, address)
+        Self::patiently(|| self.try_send_to(data, address)).await
     }
 
     /// Sends a datagram to its peer.
@@ -55,7 +54,7 @@ impl UdpSocket {
         self.send_to(data, self.peer_addr()?).await
     }
 
-    /// Sends a datagram, which never has to wait.
+    /// Sends a datagram, or fails with [`io::ErrorKind::WouldBlock`] while the device is far behind.
     pub fn try_send_to(&self, data: &[u8], address: SocketAddr) -> io::Result<usize> {
         self.stack
             .0
@@ -65,11 +64,7 @@ impl UdpSocket {
 
     /// The next datagram's size and sender. What `buffer` cannot hold is lost. It is safe to cancel.
     pub async fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        std::future::poll_fn(|cx| {
-            let mut filled = tokio::io::ReadBuf::new(buffer);
-            self.poll_recv_from(cx, &mut filled).map_ok(|sender| (filled.filled().len(), sender))
-        })
-        .await
+        copy(&self.recv_datagram().await?, buffer)
     }
 
     /// The next datagram's size.
@@ -84,8 +79,30 @@ impl UdpSocket {
 
     /// Answers `request` from the address that it was sent to, as a server with several must.
     pub async fn reply(&self, request: &Datagram<IpAddr>, data: &[u8]) -> io::Result<()> {
-        tokio::task::coop::consume_budget().await;
-        self.stack.0.call(|tcp, now| tcp.lower_mut().reply(now, self.id, request, data))
+        Self::patiently(|| {
+            self.stack.0.call(|tcp, now| tcp.lower_mut().reply(now, self.id, request, data))
+        })
+        .await
+    }
+
+    /// Waits for a datagram, and copies it without using it up.
+    pub async fn peek_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        self.stack
+            .0
+            .wait(Interest::Receive(self.id), |tcp, _| {
+                tcp.lower().peek(self.id).map(|datagram| copy(datagram, buffer))
+            })
+            .await?
+    }
+
+    /// Waits until a datagram or an error has come.
+    pub async fn readable(&self) -> io::Result<()> {
+        let ready = |tcp: &mut Layers, _| {
+            (tcp.lower().peek(self.id) != Err(Error::WouldBlock))
+                .then_some(())
+                .ok_or(Error::WouldBlock)
+        };
+        self.stack.0.wait(Interest::Receive(self.id), ready).await
     }
 
     /// Polls for the next datagram, and gives its sender.
@@ -104,12 +121,21 @@ impl UdpSocket {
     }
 
     /// Takes the next datagram, or fails with [`io::ErrorKind::WouldBlock`].
-    pub fn try_recv_from(&self, mut buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        let datagram = self.stack.0.call(|tcp, _| tcp.lower_mut().recv(self.id))?;
-        Ok((buffer.write(&datagram.data)?, datagram.src.into()))
+    pub fn try_recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+        copy(&self.stack.0.take(|tcp, _| tcp.lower_mut().recv(self.id))?, buffer)
     }
 
-    /// Allows sending to broadcast and multicast addresses.
+    /// The same, for its size alone.
+    pub fn try_recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(self.try_recv_from(buffer)?.0)
+    }
+
+    /// Sends a datagram to its peer, or fails as [`try_send_to`](Self::try_send_to) does.
+    pub fn try_send(&self, data: &[u8]) -> io::Result<usize> {
+        self.try_send_to(data, self.peer_addr()?)
+    }
+
+    /// Allows sending to broadcast addresses.
     pub fn set_broadcast(&self, allowed: bool) -> io::Result<()> {
         self.set(|options| options.broadcast = allowed)
     }
@@ -118,6 +144,19 @@ impl UdpSocket {
     pub fn set_ttl(&self, ttl: u32) -> io::Result<()> {
         let hop_limit = super::hop_limit(ttl)?;
         self.set(|options| options.marks.hop_limit = hop_limit)
+    }
+
+    /// Lets the driver run for as long as it is too far behind to take another datagram.
+    async fn patiently<T>(send: impl Fn() -> io::Result<T>) -> io::Result<T> {
+        tokio::task::coop::consume_budget().await;
+        loop {
+            match send() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    tokio::task::yield_now().await;
+                }
+                result => return result,
+            }
+        }
     }
 
     fn set(&self, change: impl FnOnce(&mut Options)) -> io::Result<()> {
@@ -131,4 +170,8 @@ impl Drop for UdpSocket {
             .0
             .release(&[Interest::Receive(self.id)], |tcp, _| tcp.lower_mut().close(self.id));
     }
+}
+
+fn copy(datagram: &Datagram<IpAddr>, mut buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
+    Ok((buffer.write(&datagram.data)?, datagram.src.into()))
 }

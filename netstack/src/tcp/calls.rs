@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::segment::{Ends, Header, Outgoing};
 use super::state::{Life, State};
 use super::tcb::{Context, Tcb};
-use super::{ConnectionId, ListenerId, Options, Tcp, cookie};
+use super::{ConnectionId, ListenerId, Options, Tcp, Usage, cookie};
 use crate::{Address, Endpoint, Error, Network, Time};
 
 /// A change that the user may be waiting for. Each comes once, when its condition begins to hold.
@@ -130,6 +130,13 @@ impl<L: Network> Tcp<L> {
         })?
     }
 
+    /// Copies the start of what is unread, and leaves it unread.
+    pub fn peek(&self, id: ConnectionId, mut buffer: &mut [u8]) -> Result<usize, Error> {
+        let tcb = &self.table.connections.get(id).ok_or(Error::NotConnected)?.tcb;
+        let parts = [tcb.peek()?, tcb.inbox.back()].map(std::io::IoSlice::new);
+        Ok(std::io::Write::write_vectored(&mut buffer, &parts).unwrap_or(0))
+    }
+
     /// CLOSE: a FIN follows what has been written. The peer may go on sending.
     pub fn shutdown(&mut self, now: Time, id: ConnectionId) -> Result<(), Error> {
         self.call(now, id, |tcb, _| {
@@ -150,6 +157,19 @@ impl<L: Network> Tcp<L> {
             tcb.life.orphaned = true;
             tcb.abort(Error::Aborted)
         });
+    }
+
+    /// Resets each connection that `wanted` picks. The user keeps those that they have.
+    pub fn reset_all(&mut self, now: Time, wanted: impl Fn(&Status<L::Address>) -> bool) {
+        let ids: Vec<_> = self
+            .table
+            .connections
+            .keys()
+            .filter(|&id| self.status(id).is_ok_and(|status| wanted(&status)))
+            .collect();
+        for id in ids {
+            self.call_and_reset(now, id, |tcb, _| tcb.abort(Error::Aborted));
+        }
     }
 
     /// Changes what is set on a connection.
@@ -203,11 +223,7 @@ impl<L: Network> Tcp<L> {
 
     /// How many connections there are in any state, and how much their buffers take.
     pub fn usage(&self) -> Usage {
-        Usage {
-            connections: self.table.connections.len(),
-            draining: self.table.draining,
-            memory: self.table.memory,
-        }
+        self.table.usage
     }
 
     #[inline]
@@ -242,16 +258,4 @@ impl<L: Network> Tcp<L> {
         }
         self.table.touch(now, id);
     }
-}
-
-/// What the TCP layer holds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Usage {
-    /// Its connections, in any state.
-    pub connections: usize,
-    /// What closed connections have yet to deliver, in bytes, with 1 for each FIN.
-    pub draining: usize,
-    /// The bytes that their buffers take.
-    pub memory: usize,
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use arrayvec::ArrayVec;
 
+use super::outbox::reserve;
 use super::ranges::Ranges;
 use super::seq::{Seq, size};
 use super::settings::BASE_BUFFER;
@@ -14,6 +15,8 @@ use crate::Time;
 
 /// The most gaps that data is kept behind.
 const MAX_GAPS: usize = 2048;
+/// How long data is kept behind a gap. The peer must be ready to send it again (RFC 2018 section 8).
+const GAP_LIFETIME: Duration = Duration::from_mins(2);
 /// A round trip counts as this at least, for the time that either program takes to be scheduled.
 const LEAST_RTT: Duration = Duration::from_micros(250);
 
@@ -37,6 +40,8 @@ pub(super) struct Inbox {
     /// What has come twice, to report once (RFC 2883).
     duplicate: Option<Range<Seq>>,
     fin: Option<Seq>,
+    /// A gap, and when it was first noticed.
+    stuck: Option<(Seq, Time)>,
     /// The most that may be unread; what has been read of that much, and since when.
     limit: usize,
     progress: (usize, Time),
@@ -103,6 +108,7 @@ impl Inbox {
 
     #[inline]
     pub(super) fn append(&mut self, data: &[u8]) {
+        reserve(&mut self.buffer, self.unread.saturating_add(data.len()), self.limit);
         self.buffer.extend(data);
         (self.next, self.unread) = (self.next + data.len(), self.buffer.len());
     }
@@ -110,6 +116,16 @@ impl Inbox {
     /// Takes what is new and in the window of `data` at `seq`, and a FIN after it.
     pub(super) fn accept(&mut self, cx: &Context<'_>, seq: Seq, data: &[u8], fin: bool) -> Arrival {
         let (end, had_gap) = (seq + data.len(), !self.held.is_empty());
+        if cx.short_of_memory {
+            // The window is taken back, so that the peer waits and probes, and does not give up.
+            (self.edge, self.limit) =
+                (self.end_of_room(cx), self.limit.min(self.buffer.capacity().max(BASE_BUFFER)));
+            if seq > self.next
+                && self.unread.saturating_add(end - self.next) > self.buffer.capacity()
+            {
+                return Arrival::Notable;
+            }
+        }
         self.note_duplicate(seq..end + usize::from(fin));
         let kept = seq.max(self.next)..end.min(self.end_of_room(cx)).min(self.fin.unwrap_or(end));
         let fin = fin
@@ -158,6 +174,7 @@ impl Inbox {
         if data.is_empty() {
             return;
         }
+        reserve(&mut self.buffer, at.saturating_add(data.len()), self.limit);
         if self.buffer.len() < at {
             self.buffer.resize(at, 0);
         }
@@ -183,6 +200,15 @@ impl Inbox {
     pub(super) fn front(&self) -> &[u8] {
         let (front, _) = self.buffer.as_slices();
         front.get(..self.unread).unwrap_or(front)
+    }
+
+    /// The rest of what is unread.
+    pub(super) fn back(&self) -> &[u8] {
+        self.buffer
+            .as_slices()
+            .1
+            .get(..self.unread.saturating_sub(self.front().len()))
+            .unwrap_or_default()
     }
 
     /// The user has read `bytes`. A reader that takes a whole buffer within four round trips is held
@@ -252,8 +278,14 @@ impl Inbox {
             .collect()
     }
 
-    /// Gives back the memory that holds nothing.
-    pub(super) fn trim(&mut self) {
+    /// Gives back the memory that holds nothing, or only what lies behind a gap that is not being filled.
+    pub(super) fn trim(&mut self, now: Time) {
+        let stuck = self.stuck.filter(|&(next, _)| next == self.next).unwrap_or((self.next, now));
+        self.stuck = (!self.held.is_empty()).then_some(stuck);
+        if self.stuck.take_if(|(_, since)| now - *since >= GAP_LIFETIME).is_some() {
+            self.buffer.truncate(self.unread);
+            (self.held, self.fin) = (Ranges::default(), None);
+        }
         if self.buffer.is_empty() {
             self.buffer = VecDeque::new();
         }

@@ -80,6 +80,7 @@ impl<L: Network> Tcp<L> {
             // Where the cookie is wrong, this may be a later segment of a real client whose first
             // was lost. A reset would end what its retransmission will mend.
             Some(ack) => self.redeem_cookie(now, id, ends, segment, ack.wrapping_sub(1)),
+            None if header.syn && !self.table.make_room(now) => return false,
             None if header.syn => self.answer_syn(now, id, ends, header),
             None => {}
         }
@@ -91,7 +92,6 @@ impl<L: Network> Tcp<L> {
         let Some(listener) = self.table.listeners.get(id) else { return };
         let (has_room, cookies) =
             (listener.half_open.len() < listener.backlog, now < listener.cookies_until);
-        let has_room = has_room && self.table.make_room(now);
         // An earlier copy of this SYN may have had a cookie, and both answers must agree.
         let iss = if has_room && !cookies {
             cookie::initial_sequence(&self.secret, now, ends)

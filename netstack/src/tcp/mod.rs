@@ -36,13 +36,14 @@ mod tcb;
 mod timers;
 mod timestamps;
 
-pub use calls::{Event, Status, Usage};
+pub use calls::{Event, Status};
 use melange_protocols::tcp::{self as wire, TcpQuote};
 use mpl_runtime::Build;
 use receive::Reply;
 use segment::{Ends, Outgoing, Segment};
 pub use settings::{KeepAlive, Options, Settings};
 pub use state::State;
+pub use table::Usage;
 
 use crate::ports::Ports;
 use crate::time::earliest;
@@ -138,9 +139,7 @@ impl<L: Network> Tcp<L> {
         tcb.outbox.outstanding().contains(&tcb.outbox.next.near(quote.seq())).then_some(())?;
         if let Trouble::TooBig(mtu) = trouble {
             self.lower.shrink_path(now, message.src, mtu);
-            if tcb.set_room(self.lower.room(message.src)) {
-                tcb.resend_all();
-            }
+            tcb.follow_path(self.lower.room(message.src));
         }
         tcb.on_trouble(trouble);
         self.table.touch(now, id);

@@ -39,6 +39,12 @@ impl Outbox {
         self.start + self.buffer.len()
     }
 
+    /// The end of all that there is to send, with any FIN.
+    #[inline]
+    pub(super) fn last(&self) -> Seq {
+        self.end() + usize::from(self.closed)
+    }
+
     #[inline]
     pub(super) fn outstanding(&self) -> Range<Seq> {
         self.unacknowledged..self.next
@@ -47,7 +53,7 @@ impl Outbox {
     /// Whether all that was written, and any FIN, is acknowledged.
     #[inline]
     pub(super) fn is_settled(&self) -> bool {
-        self.unacknowledged >= self.end() + usize::from(self.closed)
+        self.unacknowledged >= self.last()
     }
 
     /// The highest sequence number that the peer takes an empty segment at.
@@ -83,6 +89,8 @@ impl Outbox {
         if self.buffer.capacity() / 4 > limit {
             self.buffer.shrink_to(limit);
         }
+        let needed = self.buffer.len().saturating_add(taken.len());
+        reserve(&mut self.buffer, needed, limit);
         self.buffer.extend(taken);
         taken.len()
     }
@@ -128,5 +136,15 @@ impl Outbox {
         if self.buffer.is_empty() {
             self.discard();
         }
+    }
+}
+
+/// Makes room for `needed` bytes in all, by doubling, but not beyond `limit`.
+#[inline]
+pub(super) fn reserve(buffer: &mut VecDeque<u8>, needed: usize, limit: usize) {
+    if needed > buffer.capacity() {
+        buffer.reserve_exact(
+            buffer.capacity().saturating_mul(2).min(limit).max(needed).saturating_sub(buffer.len()),
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::congestion::Congestion;
-use super::rtt::ACK_DELAY;
+use super::rtt::PEER_ACK_DELAY;
 use super::scoreboard::Delivery;
 use super::segment::Header;
 use super::send::Urge;
@@ -225,7 +225,7 @@ impl Tcb {
         if if fast { acknowledged > 0 } else { self.recovery.duplicates >= DUPLICATE_THRESHOLD } {
             self.scoreboard.lose(outstanding.start..outstanding.start + mss);
             self.start_recovery(now);
-            self.pacing.urge = Some(Urge::Resend);
+            self.sending.urge = Some(Urge::Resend);
         }
     }
 
@@ -277,7 +277,7 @@ impl Tcb {
         {
             Some(rtt) => {
                 let slack = if self.scoreboard.in_flight() <= self.terms.mss() {
-                    ACK_DELAY
+                    PEER_ACK_DELAY
                 } else {
                     PROBE_SLACK
                 };
@@ -292,7 +292,7 @@ impl Tcb {
 
     pub(super) fn on_probe_timeout(&mut self, now: Time) {
         if self.recovery.phase == Phase::Open && self.selected() == 0 {
-            self.pacing.urge = Some(Urge::TailProbe);
+            self.sending.urge = Some(Urge::TailProbe);
             self.timers.set(Timer::Retransmit, now + self.rtt.timeout());
         }
     }

@@ -8,7 +8,7 @@ const AFTER_LOST_SYN: Duration = Duration::from_secs(3);
 const MAX: Duration = Duration::from_mins(1);
 /// How long a peer may delay an acknowledgment. It is the clock's granularity in the formula, and
 /// so the least timeout, as in Linux; the RFC advises a second.
-pub(super) const ACK_DELAY: Duration = Duration::from_millis(200);
+pub(super) const PEER_ACK_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Default)]
 pub(super) struct Rtt {
@@ -54,7 +54,7 @@ impl Rtt {
     pub(super) fn timeout(&self) -> Duration {
         let base = match self.estimate {
             Some(Estimate { smoothed, variation, .. }) => Duration::from_nanos(smoothed)
-                .saturating_add(Duration::from_nanos(variation << 2).max(ACK_DELAY)),
+                .saturating_add(Duration::from_nanos(variation << 2).max(PEER_ACK_DELAY)),
             None if self.lost_syn => AFTER_LOST_SYN,
             None => INITIAL,
         };

@@ -17,7 +17,7 @@ const MAX_RUN: usize = 65_000;
 const MAX_SEGMENTS: usize = 64;
 
 #[derive(Debug, Default)]
-pub(super) struct Pacing {
+pub(super) struct Sending {
     pub(super) urge: Option<Urge>,
     /// The end of the last segment that was not full.
     small_end: Seq,
@@ -58,14 +58,13 @@ impl Tcb {
             _ => {}
         }
         self.acknowledging.flight_ended = true;
-        let waiting = self.outbox.next < self.outbox.end() + usize::from(self.outbox.closed)
-            || self.scoreboard.lost() > 0;
-        if !waiting && self.pacing.urge.is_none() && self.acknowledging.due != Due::Now {
+        let waiting = self.outbox.next < self.outbox.last() || self.scoreboard.lost() > 0;
+        if !waiting && self.sending.urge.is_none() && self.acknowledging.due != Due::Now {
             self.timers.clear(Timer::Persist);
             return None;
         }
-        self.set_room(room);
-        let (urge, mut header) = (self.pacing.urge.take(), self.options_now(cx.now));
+        self.follow_path(room);
+        let (urge, mut header) = (self.sending.urge.take(), self.options_now(cx.now));
         let full = self.terms.room().saturating_sub(header.options_size());
         let single = urge.is_some() || self.outbox.urgent > self.outbox.unacknowledged;
         let run = MAX_RUN.min(full.saturating_mul(MAX_SEGMENTS));
@@ -83,14 +82,14 @@ impl Tcb {
         let end = self.outbox.end();
         (header.fin, header.psh) = (range.end > end, range.end >= end && range.start < end);
         self.record(cx.now, range.clone(), urge == Some(Urge::TailProbe));
-        self.pacing.last_sent = cx.now;
+        self.sending.last_sent = cx.now;
         if range.end.min(end) > self.outbox.edge && range.start < end {
             // The peer will most likely drop it. It goes again when the window opens.
             self.scoreboard.lose(range.clone());
             self.timers.clear(Timer::Retransmit);
             self.timers.clear(Timer::Probe);
         } else {
-            self.pacing.probes = 0;
+            self.sending.probes = 0;
         }
         self.timers.clear(Timer::Persist);
         let header = self.finish(header, range.start);
@@ -134,8 +133,7 @@ impl Tcb {
     #[inline]
     fn choose(&mut self, now: Time, urge: Option<Urge>, sizes: Sizes) -> Option<Range<Seq>> {
         let outbox = &self.outbox;
-        let (lost, new) =
-            (self.scoreboard.first_lost(), outbox.next..outbox.end() + usize::from(outbox.closed));
+        let (lost, new) = (self.scoreboard.first_lost(), outbox.next..outbox.last());
         let again = lost.is_some();
         // A small piece at the end, such as a probe's byte, is filled up with new data.
         let lost = lost.map(|lost| {
@@ -149,7 +147,7 @@ impl Tcb {
         else {
             return self.last_segment(urge, sizes);
         };
-        if outbox.outstanding().is_empty() && now - self.pacing.last_sent > self.rtt.timeout() {
+        if outbox.outstanding().is_empty() && now - self.sending.last_sent > self.rtt.timeout() {
             self.congestion.restart();
         }
         // A FIN takes a number, but no room.
@@ -167,7 +165,7 @@ impl Tcb {
             || urge.is_some()
             || outbox.closed
             || self.options.nodelay
-            || self.pacing.small_end <= outbox.unacknowledged;
+            || self.sending.small_end <= outbox.unacknowledged;
         let taken = match whole {
             _ if fits == data && (may_be_small || whole == data) => size(&waiting),
             1.. => whole,
@@ -180,7 +178,7 @@ impl Tcb {
             0 => 0,
         };
         if !again && taken > whole {
-            self.pacing.small_end = waiting.start + taken;
+            self.sending.small_end = waiting.start + taken;
         }
         if taken == 0 {
             self.last_segment(urge, sizes)
@@ -202,7 +200,7 @@ impl Tcb {
         if self.scoreboard.in_flight() > 0 || self.outbox.is_settled() {
             self.timers.clear(Timer::Persist);
         } else if !self.timers.is_set(Timer::Persist) {
-            self.timers.set(Timer::Persist, now + doubled(self.rtt.timeout(), self.pacing.probes));
+            self.timers.set(Timer::Persist, now + doubled(self.rtt.timeout(), self.sending.probes));
         }
     }
 

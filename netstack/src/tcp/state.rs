@@ -74,6 +74,10 @@ impl Tcb {
 
     pub(super) fn on_syn_acknowledged(&mut self, cx: &Context<'_>) {
         self.life.state = if self.outbox.closed { State::FinWait1 } else { State::Established };
+        if self.rtt.backoffs() > 1 {
+            // RFC 6928 section 2.
+            self.congestion.collapse();
+        }
         self.rtt.established();
         self.arm_keep_alive(cx.now);
     }
@@ -127,7 +131,7 @@ impl Tcb {
         self.life.state = State::TimeWait;
         self.timers = Timers::new(cx.now);
         self.timers.set(Timer::Linger, cx.now + cx.settings.time_wait);
-        self.trim();
+        self.trim(cx.now);
     }
 
     fn bound_fin_wait(&mut self, cx: &Context<'_>) {

@@ -29,9 +29,7 @@ pub(super) struct Table<A> {
     unsettled: Option<(Time, ConnectionId)>,
     /// Those in TIME-WAIT, from the oldest.
     waiting: BTreeSet<(Time, ConnectionId)>,
-    pub(super) memory: usize,
-    /// What is unacknowledged in those that the user has let go of.
-    pub(super) draining: usize,
+    pub(super) usage: Usage,
 }
 
 #[derive(Debug)]
@@ -52,9 +50,50 @@ pub(super) struct Connection<A> {
 struct Known {
     readiness: (bool, bool),
     urgent: Seq,
-    memory: usize,
-    draining: usize,
+    share: Usage,
     waiting_since: Option<Time>,
+}
+
+/// What the TCP layer holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Its connections, in any state.
+    pub connections: usize,
+    /// The bytes that are written and not yet acknowledged.
+    pub unacknowledged: usize,
+    /// The connections whose FIN is not yet acknowledged.
+    pub closing: usize,
+    /// The bytes that their buffers take.
+    pub memory: usize,
+}
+
+impl Usage {
+    #[inline]
+    fn of(tcb: &Tcb) -> Self {
+        let closing =
+            tcb.outbox.closed && !tcb.outbox.is_settled() && tcb.life.state != State::Closed;
+        Self {
+            connections: 1,
+            unacknowledged: tcb.outbox.buffered(),
+            closing: closing.into(),
+            memory: tcb.memory(),
+        }
+    }
+
+    /// One connection's share has changed.
+    #[inline]
+    fn replace(&mut self, old: Self, new: Self) {
+        let moved = |part: fn(&Self) -> usize| {
+            part(self).saturating_sub(part(&old)).saturating_add(part(&new))
+        };
+        *self = Self {
+            connections: moved(|it| it.connections),
+            unacknowledged: moved(|it| it.unacknowledged),
+            closing: moved(|it| it.closing),
+            memory: moved(|it| it.memory),
+        };
+    }
 }
 
 impl<A> Connection<A> {
@@ -76,18 +115,13 @@ impl<A: Address> Table<A> {
             events: VecDeque::new(),
             unsettled: None,
             waiting: BTreeSet::new(),
-            memory: 0,
-            draining: 0,
+            usage: Usage::default(),
         }
     }
 
     #[inline]
     pub(super) fn context(&self, now: Time) -> Context<'_> {
-        Context {
-            now,
-            settings: &self.settings,
-            short_of_memory: self.memory >= self.settings.memory,
-        }
+        Context::new(now, &self.settings, self.usage.memory)
     }
 
     /// The connection, for a procedure to run on. Then call [`settle`](Self::settle).
@@ -97,11 +131,7 @@ impl<A: Address> Table<A> {
         now: Time,
         id: ConnectionId,
     ) -> Result<(&mut Connection<A>, Context<'_>), Error> {
-        let cx = Context {
-            now,
-            settings: &self.settings,
-            short_of_memory: self.memory >= self.settings.memory,
-        };
+        let cx = Context::new(now, &self.settings, self.usage.memory);
         Ok((self.connections.get_mut(id).ok_or(Error::NotConnected)?, cx))
     }
 
@@ -178,11 +208,7 @@ impl<A: Address> Table<A> {
     /// Brings the queues and the totals up to date with what a procedure has done.
     #[inline]
     pub(super) fn settle(&mut self, now: Time, id: ConnectionId) {
-        let cx = Context {
-            now,
-            settings: &self.settings,
-            short_of_memory: self.memory >= self.settings.memory,
-        };
+        let cx = Context::new(now, &self.settings, self.usage.memory);
         let Some(connection) = self.connections.get_mut(id) else { return };
         let Connection { tcb, known, alarm, listener, claimed, .. } = &mut **connection;
         let (state, orphaned) = (tcb.life.state, tcb.life.orphaned);
@@ -205,17 +231,8 @@ impl<A: Address> Table<A> {
         }
 
         let gone = state == State::Closed && (orphaned || listener.is_some());
-        let memory = if gone { 0 } else { tcb.memory() };
-        self.memory = self
-            .memory
-            .saturating_sub(std::mem::replace(&mut known.memory, memory))
-            .saturating_add(memory);
-        let draining =
-            if orphaned && !gone { tcb.outbox.end() + 1 - tcb.outbox.unacknowledged } else { 0 };
-        self.draining = self
-            .draining
-            .saturating_add(draining)
-            .saturating_sub(std::mem::replace(&mut known.draining, draining));
+        let share = if gone { Usage::default() } else { Usage::of(tcb) };
+        self.usage.replace(std::mem::replace(&mut known.share, share), share);
 
         // A timer that has moved to later leaves the alarm where it is, which then rings for nothing.
         tcb.arm_trim(now);

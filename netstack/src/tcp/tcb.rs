@@ -9,7 +9,7 @@ use super::resend::Recovery;
 use super::rtt::Rtt;
 use super::scoreboard::Scoreboard;
 use super::segment::{HEADER, Header, TIMESTAMPS};
-use super::send::Pacing;
+use super::send::Sending;
 use super::seq::Seq;
 use super::settings::MAX_SHIFT;
 use super::state::Life;
@@ -29,6 +29,14 @@ pub(super) struct Context<'a> {
     pub(super) short_of_memory: bool,
 }
 
+impl<'a> Context<'a> {
+    /// `memory` is what all buffers take.
+    #[inline]
+    pub(super) fn new(now: Time, settings: &'a Settings, memory: usize) -> Self {
+        Self { now, settings, short_of_memory: memory >= settings.memory }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Tcb {
     pub(super) life: Life,
@@ -37,7 +45,7 @@ pub(super) struct Tcb {
     pub(super) inbox: Inbox,
     pub(super) acknowledging: Acknowledging,
     pub(super) outbox: Outbox,
-    pub(super) pacing: Pacing,
+    pub(super) sending: Sending,
     pub(super) scoreboard: Scoreboard,
     pub(super) recovery: Recovery,
     pub(super) congestion: Congestion,
@@ -100,7 +108,7 @@ impl Tcb {
             inbox: Inbox::new(cx),
             acknowledging: Acknowledging::default(),
             outbox: Outbox::new(Seq::initial(seed.iss)),
-            pacing: Pacing::default(),
+            sending: Sending::default(),
             scoreboard: Scoreboard::default(),
             recovery: Recovery::default(),
             congestion: Congestion::new(terms.mss()),
@@ -125,13 +133,15 @@ impl Tcb {
         self.congestion = Congestion::new(terms.mss());
     }
 
-    /// Follows a change of the path's MTU. True if segments are now smaller.
+    /// Follows a change of the path's MTU. If that is smaller, what is in flight was too large.
     #[inline]
-    pub(super) fn set_room(&mut self, room: Room) -> bool {
+    pub(super) fn follow_path(&mut self, room: Room) {
         let before = self.terms.room();
         self.terms.path_mss = mss_of(room);
         self.congestion.set_mss(self.terms.mss());
-        self.terms.room() < before
+        if self.terms.room() < before && self.scoreboard.in_flight() > 0 {
+            self.resend_all();
+        }
     }
 
     /// The bytes that its buffers take.

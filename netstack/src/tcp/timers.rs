@@ -107,13 +107,13 @@ impl Tcb {
                 }
                 Timer::Persist => {
                     self.arm_give_up(now);
-                    self.pacing.probes = self.pacing.probes.saturating_add(1);
-                    self.pacing.urge = Some(Urge::WindowProbe);
+                    self.sending.probes = self.sending.probes.saturating_add(1);
+                    self.sending.urge = Some(Urge::WindowProbe);
                 }
                 Timer::KeepAlive if self.keep_alive(now) => {}
                 Timer::GiveUp | Timer::KeepAlive => return self.give_up(),
                 Timer::DelayedAck => self.acknowledging.due = Due::Now,
-                Timer::Trim => self.trim(),
+                Timer::Trim => self.trim(now),
             }
         }
         None
@@ -159,7 +159,7 @@ impl Tcb {
         }
         self.timers.set(Timer::KeepAlive, now + keep_alive.interval.max(Duration::from_secs(1)));
         if self.outbox.is_settled() {
-            (self.timers.heard.1, self.pacing.urge) =
+            (self.timers.heard.1, self.sending.urge) =
                 (probes.saturating_add(1), Some(Urge::KeepAlive));
         }
         probes < keep_alive.probes.max(2)
@@ -175,8 +175,8 @@ impl Tcb {
         }
     }
 
-    pub(super) fn trim(&mut self) {
-        self.inbox.trim();
+    pub(super) fn trim(&mut self, now: Time) {
+        self.inbox.trim(now);
         self.outbox.trim();
         self.scoreboard.trim();
     }

@@ -317,7 +317,7 @@ fn a_broadcast_needs_leave_and_a_full_socket_drops() {
     let mut lan = Lan::new(2);
     let (sender, receiver, everyone) =
         (lan.bind(0, 0), lan.bind(1, 7), Ipv4Addr::new(192, 0, 2, 255).into());
-    assert_eq!(lan.send(sender, b"x", everyone), Err(Error::InvalidPeer));
+    assert_eq!(lan.send(sender, b"x", everyone), Err(Error::Broadcast));
     lan.hosts[0].lower_mut().options(sender).unwrap().broadcast = true;
     (0..2000).for_each(|_| lan.send(sender, &[0; 896], everyone).unwrap());
     lan.run(ms(1));

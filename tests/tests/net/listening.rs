@@ -252,3 +252,10 @@ fn time_wait_gives_way_to_a_newer_syn_and_to_the_limit_of_connections() {
     let mut script = waiting();
     assert!(script.tcp.connect(script.now, None, script.remote).is_ok());
 }
+
+#[test]
+fn at_the_limit_of_connections_a_syn_is_refused() {
+    let mut script = Script::new(Settings { connections: 1, ..Settings::default() }).open(MODERN);
+    script.listen(4);
+    from_port(&mut script, 4001).gets("S seq=0").sends(&["RA"]);
+}

@@ -278,3 +278,41 @@ fn short_of_memory_the_window_does_not_grow() {
         assert_eq!(window << 7 > 64 << 10, grows);
     }
 }
+
+#[test]
+fn short_of_memory_the_window_closes_where_the_buffer_ends_and_opens_again() {
+    let mut script = Script::new(Settings { memory: 500, ..Settings::default() }).open(MODERN);
+    // While the buffer is small, there is memory, and the window grows.
+    let mut seqs = (1..).step_by(400);
+    for seq in seqs.by_ref().take(1000) {
+        script.gets(&format!("A seq={seq} len=400")).read(400).unwrap();
+        script.packets();
+    }
+    for seq in seqs.take(400) {
+        script.gets(&format!("A seq={seq} len=400")).tcp.poll_event();
+    }
+    assert_eq!(script.segments().pop().unwrap().1["win"], "0");
+    let held = script.read(1 << 20).unwrap().len();
+    assert!((64 << 10..128 << 10).contains(&held));
+    assert_ne!(script.segments().pop().unwrap().1["win"], "0");
+}
+
+#[test]
+fn a_byte_far_ahead_holds_its_memory_for_two_minutes_and_none_that_is_short() {
+    let mut script = Script::established(MODERN);
+    assert_eq!(
+        script.gets("A seq=65000 len=1").sends(&["A sack=65000-65001"]).tcp.usage().memory,
+        65_000
+    );
+    assert_eq!(script.waits(ms(125_000)).tcp.usage().memory, 0);
+    let mut script = Script::new(Settings { memory: 0, ..Settings::default() }).open(MODERN);
+    assert_eq!(script.gets("A seq=65000 len=1").sends(&["A sack="]).tcp.usage().memory, 0);
+}
+
+#[test]
+fn a_peek_sees_both_parts_of_the_ring() {
+    let (mut script, mut start) = (Script::established(MODERN), [0; 8]);
+    script.gets("A seq=1 len=100").read(98).unwrap();
+    script.gets("A seq=101 len=50");
+    assert_eq!((script.tcp.peek(script.id, &mut start), start.to_vec()), (Ok(8), stream(98, 8)));
+}

@@ -210,3 +210,10 @@ fn without_sack_the_first_duplicates_each_let_a_new_segment_out() {
         .gets("A ack=1")
         .sends(&["A seq=11001"]);
 }
+
+#[test]
+fn after_two_lost_syns_the_window_is_one_segment() {
+    let mut script = Script::new(Settings::default());
+    script.connect().sends(&["S"]).waits(ms(1000)).sends(&["S"]).waits(ms(2000)).sends(&["S"]);
+    script.gets("SA seq=0 mss=1000").writes(5000).sends(&["A len=1000"]);
+}

@@ -177,3 +177,80 @@ async fn a_capture_has_the_frames_of_both_directions() {
     );
     assert_eq!(text.matches(r#""layer":"tcp""#).count(), 3, "{text}");
 }
+
+/// Runs `first` on a runtime that then ends, while `second` runs on another.
+fn on_two_runtimes(
+    first: impl AsyncFnOnce(Stack) -> Stack + Send,
+    second: impl AsyncFnOnce(Stack, std::sync::mpsc::Sender<()>),
+) {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let ((one, other), (ready, go)) = (device::pair().unwrap(), std::sync::mpsc::channel());
+    std::thread::scope(|scope| {
+        // The stack outlives its runtime, as one in a static does.
+        let kept = scope.spawn(move || {
+            go.recv().map(|()| runtime().block_on(async { first(host(other, 2)).await }))
+        });
+        runtime().block_on(async { second(host(one, 1), ready).await });
+        kept.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn the_end_of_the_runtime_waits_for_a_datagram_whose_neighbour_is_not_yet_found() {
+    let send = async |stack: Stack| {
+        UdpSocket::bind(&stack, "0.0.0.0:0")
+            .await
+            .unwrap()
+            .send_to(b"last", "192.0.2.1:7")
+            .await
+            .unwrap();
+        stack
+    };
+    on_two_runtimes(send, async |stack, ready| {
+        let socket = UdpSocket::bind(&stack, "0.0.0.0:7").await.unwrap();
+        ready.send(()).unwrap();
+        assert_eq!(socket.recv_datagram().await.unwrap().data, b"last");
+    });
+}
+
+#[test]
+fn a_stream_that_the_end_of_the_runtime_cannot_finish_is_reset() {
+    let write = async |stack: Stack| {
+        TcpStream::connect(&stack, "192.0.2.1:9")
+            .await
+            .unwrap()
+            .write_all(&stream(0, 100_000))
+            .await
+            .unwrap();
+        stack
+    };
+    on_two_runtimes(write, async |stack, ready| {
+        let listener = TcpListener::bind(&stack, "0.0.0.0:9").await.unwrap();
+        ready.send(()).unwrap();
+        let (unread, _) = listener.accept().await.unwrap();
+        while unread.status().unwrap().error.is_none() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        assert_eq!(unread.status().unwrap().error, Some(melange_net::Error::Reset));
+    });
+}
+
+#[tokio::test]
+async fn a_wait_that_is_cancelled_keeps_no_waker() {
+    struct Task;
+    impl std::task::Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+    let ((stack, _other), task) = (hosts(), Arc::new(Task));
+    let socket = UdpSocket::bind(&stack, "0.0.0.0:7").await.unwrap();
+    let mut waiting = Box::pin(socket.readable());
+    assert!(
+        waiting
+            .as_mut()
+            .poll(&mut std::task::Context::from_waker(&task.clone().into()))
+            .is_pending()
+    );
+    assert_eq!(Arc::strong_count(&task), 2);
+    drop(waiting);
+    assert_eq!(Arc::strong_count(&task), 1);
+}

@@ -248,7 +248,7 @@ fn a_closed_connection_delivers_its_data_and_does_not_wait_for_ever() {
     let mut script = Script::established(MODERN);
     script.writes(10);
     script.tcp.close(script.now, script.id);
-    assert_eq!(script.sends(&["FAP len=10"]).tcp.usage().draining, 11);
+    assert_eq!(script.sends(&["FAP len=10"]).tcp.usage().unacknowledged, 10);
     assert_eq!(script.gets("A ack=12").waits(ms(59_000)).tcp.usage().connections, 1);
     assert_eq!(script.waits(ms(1000)).tcp.usage(), Usage::default());
 }

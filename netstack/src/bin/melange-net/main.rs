@@ -2,17 +2,19 @@
 
 mod services;
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args, Parser};
-use melange_net::device::{self, Capture, Device, Medium, Offloading, Plain};
+use melange_net::device::{self, Capture, Device, Medium, Offloading, Plain, Profile};
 use melange_net::{Config, IpNet, MacAddr, Stack, ip};
+use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 const EXAMPLES: &str = "\
@@ -65,8 +67,7 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
 
 fn main() -> ExitCode {
     let Command::Serve(arguments) = Command::parse();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(serve(&arguments))) {
+    match runtime().map_err(Into::into).and_then(|runtime| runtime.block_on(serve(&arguments))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log(format_args!("{error:#}"));
@@ -81,8 +82,7 @@ fn log(line: std::fmt::Arguments<'_>) {
 }
 
 async fn serve(arguments: &Serve) -> Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = stop_signal()?;
     if let Some(both) = arguments
         .host_addr
         .iter()
@@ -105,46 +105,87 @@ async fn serve(arguments: &Serve) -> Result<()> {
         "serving ping, echo (7), discard (9) and chargen (19) at {} on {name}",
         addresses.join(", ")
     ));
-    tokio::select! {
+    let result = tokio::select! {
         error = stack.failure() => Err(error.into()),
         error = services.run() => Err(error.into()),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-    }
+        () = stop => Ok(()),
+    };
+    // A stream that is cut must not look as if it had ended.
+    stack.reset_connections();
+    result
+}
+
+/// Is ready at SIGTERM or SIGINT.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+/// A capture that no one reads blocks the stack's thread, so another one sees that a signal ends it.
+fn watch_for_signals() -> io::Result<()> {
+    runtime()?.block_on(async {
+        stop_signal()?.await;
+        io::Result::Ok(())
+    })?;
+    std::thread::sleep(Duration::from_secs(2));
+    log(format_args!("the capture is not being read, and its end is lost"));
+    std::process::exit(1)
+}
+
+fn runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
 fn start(device: impl Device, arguments: &Serve) -> Result<Stack> {
-    let profile = device.profile().clone();
+    let Profile { name, medium, created, up, .. } = device.profile().clone();
     let ip =
         ip::Settings { addresses: arguments.addr.clone(), gateways: arguments.gateway.clone() };
     let config = Config { ip, mac: arguments.mac, ..Config::default() };
     // Nothing is changed or overwritten for a stack that cannot start.
-    config.check(&profile)?;
-    for &address in &arguments.host_addr {
-        device::add_host_address(&profile.name, address)?;
-    }
-    if profile.created && arguments.host_addr.is_empty() {
-        log(format_args!(
-            "made {0}; to reach the stack, give this machine an address on it, by --host-addr or `ip address add CIDR dev {0}`",
-            profile.name
-        ));
-    }
-    Ok(match &arguments.capture {
+    config.check(device.profile())?;
+    let stack = match &arguments.capture {
         None => Stack::new(device, config)?,
-        Some(path) if path.as_os_str() == "-" => {
-            Stack::new(Capture::new(device, io::stdout())?, config)?
-        }
         Some(path) => {
-            let file =
-                File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
+            std::thread::spawn(watch_for_signals);
             #[expect(
                 clippy::unnecessary_debug_formatting,
                 reason = "a name is escaped for the terminal"
             )]
-            let capture = file
+            let capture = open_capture(path)
                 .and_then(|file| Capture::new(device, file))
                 .with_context(|| format!("{path:?}"))?;
             Stack::new(capture, config)?
         }
-    })
+    };
+    for &address in &arguments.host_addr {
+        device::add_host_address(&name, address)?;
+        if medium == Medium::Ethernet
+            && !arguments.addr.iter().any(|own| own.contains(&address.addr()))
+        {
+            log(format_args!("warning: {address} is in no network of the stack's"));
+        }
+    }
+    if created && arguments.host_addr.is_empty() {
+        log(format_args!(
+            "made {name}; to reach the stack, give this machine an address on it, by --host-addr or `ip address add CIDR dev {name}`"
+        ));
+    }
+    if !up {
+        log(format_args!("warning: {name} is down until `ip link set {name} up`"));
+    }
+    Ok(stack)
+}
+
+fn open_capture(path: &Path) -> io::Result<Box<dyn Write + Send>> {
+    if path == "-" {
+        return Ok(Box::new(io::stdout()));
+    }
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(0o600))?;
+    }
+    Ok(Box::new(file))
 }

@@ -62,23 +62,7 @@ async fn streams(listener: TcpListener, service: Service) -> io::Result<()> {
         let (stream, _) = listener.accept().await?;
         stream.set_keep_alive(Some(KeepAlive::default()))?;
         stream.set_nodelay(true)?;
-        tokio::spawn(async move {
-            let mut unfinished = Unfinished(Some(stream));
-            if let Some(stream) = &unfinished.0
-                && converse(stream, service).await.is_ok()
-            {
-                drop(unfinished.0.take());
-            }
-        });
-    }
-}
-
-/// A connection that is reset if the program ends first, so that the cut is not taken for its end.
-struct Unfinished(Option<TcpStream>);
-
-impl Drop for Unfinished {
-    fn drop(&mut self) {
-        let _ = self.0.as_ref().map(TcpStream::set_zero_linger);
+        tokio::spawn(async move { converse(&stream, service).await });
     }
 }
 
