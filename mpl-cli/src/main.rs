@@ -1,5 +1,6 @@
 //! The `mpl` command.
 
+mod filter;
 mod output;
 
 use std::fs::File;
@@ -12,6 +13,7 @@ use clap::{Args, Parser};
 use melange_protocols::layers::{Protocol, Table};
 use mpl_cli::capture::{Capture, CaptureWriter, Container};
 use mpl_cli::dump::{Dump, Style};
+use mpl_cli::select::Selector;
 use mpl_cli::{export, protocol_named};
 use mpl_runtime::export::describe;
 use mpl_runtime::owned::Detail;
@@ -27,11 +29,14 @@ Examples:
   mpl dump traffic.pcap
   mpl dump --json traffic.pcap | mpl build -o copy.pcapng
   mpl describe tcp
-  mpl wireshark dns > dns.lua"
+  mpl wireshark dns > dns.lua
+  mpl filter compile 'tcp port 22' -o ssh.filter"
 )]
 enum Command {
     Dump(DumpArgs),
     Build(BuildArgs),
+    #[command(subcommand)]
+    Filter(filter::Command),
     /// Print a protocol's bit diagram and its fields, or list the protocols
     #[command(after_help = "Examples:\n  mpl describe\n  mpl describe tcp")]
     Describe {
@@ -56,6 +61,7 @@ enum Command {
 Examples:
   mpl dump traffic.pcap
   mpl dump -v traffic.pcapng
+  mpl dump -f 'udp port 53 and ipv4.ttl < 5' traffic.pcap
   mpl dump --json traffic.pcap | jq '.layers[] | select(.layer == \"dns\")'
   tcpdump -U -w - | mpl dump --port 5300=dns -")]
 struct DumpArgs {
@@ -68,6 +74,12 @@ struct DumpArgs {
     /// Leave out the lengths, counts, checksums and protocol numbers that `mpl build` can derive
     #[arg(long, requires = "json")]
     editable: bool,
+    /// Show only the frames that match: tcpdump's language, fields such as ipv4.ttl, or classic BPF
+    #[arg(short, long, value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// Show only the frames that this file of `mpl filter compile` matches, once it has been checked
+    #[arg(long, value_name = "FILE", conflicts_with = "filter")]
+    compiled: Option<PathBuf>,
     /// Read a TCP or UDP port as this protocol
     #[arg(long, value_name = "PORT=PROTOCOL", value_parser = port)]
     port: Vec<Ports>,
@@ -99,6 +111,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Dump(args) => dump(&args),
         Command::Build(args) => build(&args),
+        Command::Filter(command) => filter::run(&command),
         Command::Describe { protocol: None } => print(export::catalogue()),
         Command::Describe { protocol: Some(specs) } => {
             let texts: Vec<_> = specs.into_iter().map(|spec| describe(spec).to_string()).collect();
@@ -113,20 +126,30 @@ fn main() -> ExitCode {
     };
     match result {
         Err(error) if !error.chain().any(closed) => {
-            report(format_args!("{error:#}"));
+            // A filter's mistake has lines of its own, which are escaped already.
+            let is_pointed =
+                |cause: &(dyn std::error::Error + 'static)| cause.is::<melange_filter::Error>();
+            let (pointed, plain): (Vec<_>, Vec<_>) =
+                error.chain().partition(|cause| is_pointed(*cause));
+            let causes: Vec<_> =
+                plain.iter().map(escaped).chain(pointed.iter().map(ToString::to_string)).collect();
+            let _ = writeln!(io::stderr(), "mpl: {}", causes.join(": "));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
     }
 }
 
-/// Messages quote files and their names, so control characters are escaped.
 fn report(message: impl std::fmt::Display) {
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "mpl: {}", escaped(message));
+}
+
+/// Messages quote files and their names, so control characters are escaped.
+fn escaped(message: impl std::fmt::Display) -> String {
     let escape =
         |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    let message: String = message.to_string().chars().map(escape).collect();
-    // There is nowhere left to report a failure.
-    let _ = writeln!(io::stderr(), "mpl: {message}");
+    message.to_string().chars().map(escape).collect()
 }
 
 fn print(text: impl std::fmt::Display) -> Result<()> {
@@ -172,8 +195,14 @@ fn dump(args: &DumpArgs) -> Result<()> {
         DumpArgs { verbose: true, .. } => Style::Tree,
         _ => Style::Line,
     };
+    let selector = match (&args.filter, &args.compiled) {
+        (Some(text), _) => Some(Selector::expression(text).context("the filter")?),
+        (_, Some(path)) => Some(Selector::compiled(&filter::checked(path)?)?),
+        _ => None,
+    };
     let (input, name) = open(&args.file)?;
     Dump::new(style, args.port.concat(), io::stdout().lock())
+        .only(selector)
         .all(&mut Capture::new(input))
         .context(name)
 }

@@ -15,7 +15,11 @@ fn each_command_runs_and_prints_what_is_shown() {
     .unwrap();
     let programs = Path::new(env!("CARGO_BIN_EXE_mpl")).parent().unwrap();
     let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
-    let lines: Vec<_> = include_str!("../../docs/command.md").lines().collect();
+    let lines: Vec<_> =
+        [include_str!("../../docs/command.md"), include_str!("../../docs/filters.md")]
+            .into_iter()
+            .flat_map(str::lines)
+            .collect();
     let commands = lines
         .windows(2)
         .filter(|pair| ["$ mpl ", "mpl ", "echo "].iter().any(|start| pair[0].starts_with(start)));

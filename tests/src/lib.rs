@@ -9,6 +9,7 @@
 )]
 
 pub mod dns;
+pub mod filters;
 pub mod net;
 mod specs;
 pub mod ssh;

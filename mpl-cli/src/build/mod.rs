@@ -124,12 +124,7 @@ fn link(object: &mut Record, layers: &[Layer]) -> Result<LinkType> {
             .map_or_else(|| link_for(layers), |link| Ok(LinkType(link)));
     };
     object.remove(json::LINK);
-    let plain = name.replace('_', "");
-    let is_named =
-        |link: &u16| LinkType(*link).name().is_some_and(|it| it.eq_ignore_ascii_case(&plain));
-    let by_protocol = Protocol::named(&name).and_then(|first| first.number(Table::Link));
-    let link = by_protocol.or_else(|| (0..=u16::MAX).find(is_named)).map(LinkType);
-    link.with_context(|| {
+    crate::link_named(&name).with_context(|| {
         format!(
             "{:?}: expected a number, or a name such as ethernet or raw; found {name:?}",
             json::LINK

@@ -13,6 +13,7 @@ use mpl_runtime::owned::Detail;
 use text::Text;
 
 use crate::capture::{Capture, Frame, ReadError};
+use crate::select::{SelectError, Selector};
 
 /// How to show a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,9 @@ pub enum DumpError {
     /// The capture failed. The frames before that are shown.
     #[error(transparent)]
     Read(#[from] ReadError),
+    /// The filter cannot be used on a frame. The frames before that are shown.
+    #[error(transparent)]
+    Select(#[from] SelectError),
     /// The output failed.
     #[error("cannot write the output")]
     Write(#[source] io::Error),
@@ -44,18 +48,25 @@ pub struct Dump<W> {
     output: W,
     text: Text,
     frames: u64,
+    selector: Option<Selector>,
 }
 
 impl<W: Write> Dump<W> {
     /// `ports` are for [`Layers::with_ports`]. `output` needs no buffer of its own.
     pub fn new(style: Style, ports: Vec<(u16, Protocol)>, output: W) -> Self {
-        Self { style, ports, output, text: Text::default(), frames: 0 }
+        Self { style, ports, output, text: Text::default(), frames: 0, selector: None }
+    }
+
+    /// Shows only the frames that `selector` takes. They keep their numbers.
+    #[must_use]
+    pub fn only(self, selector: Option<Selector>) -> Self {
+        Self { selector, ..self }
     }
 
     /// Shows every frame of `capture`. Nothing is held back while it waits for input.
     pub fn all(&mut self, capture: &mut Capture<impl Read>) -> Result<(), DumpError> {
         let read = capture.try_for_each(|frame| {
-            frame.inspect(|frame| self.show(frame));
+            frame.as_ref().map(|frame| self.show(frame)).transpose()?;
             if frame.is_none() || self.text.bytes.len() >= 1 << 16 { self.flush() } else { Ok(()) }
         });
         self.flush().and(read)
@@ -66,8 +77,11 @@ impl<W: Write> Dump<W> {
         self.output
     }
 
-    fn show(&mut self, frame: &Frame<'_>) {
+    fn show(&mut self, frame: &Frame<'_>) -> Result<(), SelectError> {
         self.frames = self.frames.saturating_add(1);
+        if !self.selector.as_mut().map_or(Ok(true), |selector| selector.takes(frame))? {
+            return Ok(());
+        }
         let layers = Layers::new(frame.link, frame.data).with_ports(&self.ports);
         match self.style {
             Style::Line => line::show(&mut self.text, self.frames, frame, layers),
@@ -75,6 +89,7 @@ impl<W: Write> Dump<W> {
             Style::Json(detail) => json::show(&mut self.text, self.frames, frame, layers, detail),
         }
         self.text.put("\n");
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<(), DumpError> {

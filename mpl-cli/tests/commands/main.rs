@@ -200,3 +200,47 @@ fn every_listed_protocol_has_a_diagram_and_a_dissector() {
     assert!(text("describe pcapng", "").contains("EnhancedPacket"));
     assert!(failure("describe tpc", "").contains("there are ethernet"));
 }
+
+#[test]
+fn a_filter_selects_frames_which_keep_their_numbers() {
+    let all = text("dump ../samples/tour.pcap", "");
+    let expected: Vec<_> = all.lines().filter(|line| line.contains("ethernet | arp")).collect();
+    assert!(
+        !expected.is_empty() && text("dump -f arp ../samples/tour.pcap", "").lines().eq(expected)
+    );
+    assert!(
+        failure("dump -f tcp[0:3]=1 nothing.pcap", "")
+            .ends_with("must come here\n  tcp[0:3]=1\n        ^\n")
+    );
+    assert!(failure("dump -f inbound ../samples/tour.pcap", "").contains("link type Ethernet"));
+}
+
+#[test]
+fn a_compiled_filter_runs_only_if_it_is_safe_and_for_the_link() {
+    let compiled = |args| run(args, "2\n40 0 0 12\n22 0 0 0\n").1;
+    let mut file = compiled("filter compile - -o -");
+    assert!(text("filter check --list -", file.clone()).contains("movzx eax, word [rdi+0xc]\n"));
+    if cfg!(target_arch = "x86_64") {
+        assert_eq!(
+            text("dump --compiled - ../samples/tour.pcap", file.clone()).lines().count(),
+            28
+        );
+        assert!(
+            failure(
+                "dump --compiled - ../samples/tour.pcap",
+                compiled("filter compile - -o - --link raw")
+            )
+            .contains("--link 1")
+        );
+    }
+    // The length that is tested for.
+    let tested = file.iter().position(|&byte| byte == 0xfe).unwrap().saturating_add(1);
+    file[tested] = 13;
+    for command in ["filter check -", "dump --compiled - ../samples/tour.pcap"] {
+        assert!(
+            failure(command, file.clone())
+                .contains("not proved that the read is within the packet")
+        );
+    }
+    assert!(failure("filter compile - -o -", "").contains("empty"));
+}

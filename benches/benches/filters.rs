@@ -1,0 +1,140 @@
+//! The four classic filters as proof-carrying code, in libpcap's interpreter, with a test before every
+//! read, and as safe Rust on our views. It needs `libpcap-dev` and the public captures:
+//!
+//! ```text
+//! cargo bench -p melange-benches --features libpcap --bench filters -- ratios
+//! ```
+
+#![allow(
+    clippy::arithmetic_side_effects,
+    clippy::unwrap_used,
+    reason = "a failure here ends a benchmark"
+)]
+
+use std::hint::black_box;
+use std::net::Ipv4Addr;
+
+use criterion::Criterion;
+use melange_benches::Race;
+use melange_filter::{Checks, LinkType, Names, Program, check};
+use melange_protocols::arp::{Arp, ArpAddresses};
+use melange_protocols::ethernet::{EtherType, Ethernet};
+use melange_protocols::ip::IpProtocol;
+use melange_protocols::ipv4::Ipv4Header;
+use melange_protocols::tcp::TcpQuote;
+
+type Native = fn(&[u8]) -> bool;
+
+const FILTERS: [(&str, &str, Native); 4] = [
+    ("1: IP", "ip", |frame| {
+        Ethernet::parse(frame).is_ok_and(|frame| frame.ethertype() == EtherType::IPV4)
+    }),
+    ("2: from a network", "ip src net 192.168.1.0/24", |frame| {
+        ip(frame).is_some_and(|ip| is_in(ip.src(), [192, 168, 1, 0]))
+    }),
+    (
+        "3: between networks",
+        "(ip or arp) and (src net 141.142.220.0/24 and dst net 208.80.152.0/24 or (src net 208.80.152.0/24 and dst net 141.142.220.0/24))",
+        between,
+    ),
+    ("4: TCP to a port", "ip and tcp dst port 80", |frame| {
+        let ip =
+            ip(frame).filter(|ip| ip.protocol() == IpProtocol::TCP && ip.fragment_offset() == 0);
+        ip.is_some_and(|ip| TcpQuote::parse(ip.payload()).is_ok_and(|tcp| tcp.dst_port() == 80))
+    }),
+];
+
+#[inline]
+fn ip(frame: &[u8]) -> Option<Ipv4Header<'_>> {
+    Ipv4Header::parse(
+        Ethernet::parse(frame).ok().filter(|frame| frame.ethertype() == EtherType::IPV4)?.payload(),
+    )
+    .ok()
+}
+
+#[inline]
+fn is_in(address: Ipv4Addr, network: [u8; 4]) -> bool {
+    address & Ipv4Addr::new(255, 255, 255, 0) == Ipv4Addr::from(network)
+}
+
+fn between(frame: &[u8]) -> bool {
+    let arp = || match Arp::parse(
+        Ethernet::parse(frame).ok().filter(|frame| frame.ethertype() == EtherType::ARP)?.payload(),
+    )
+    .ok()?
+    .addresses()
+    {
+        ArpAddresses::Ipv4 { sender_ip, target_ip, .. } => Some((sender_ip, target_ip)),
+        ArpAddresses::Other { .. } => None,
+    };
+    let goes = |src, dst| is_in(src, [141, 142, 220, 0]) && is_in(dst, [208, 80, 152, 0]);
+    ip(frame)
+        .map(|ip| (ip.src(), ip.dst()))
+        .or_else(arp)
+        .is_some_and(|(src, dst)| goes(src, dst) || goes(dst, src))
+}
+
+/// The Ethernet frames of the public captures.
+fn frames() -> Vec<Vec<u8>> {
+    let mut paths: Vec<_> =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data/captures"))
+            .unwrap()
+            .map(|file| file.unwrap().path())
+            .collect();
+    paths.sort();
+    let mut frames = Vec::new();
+    for mut capture in paths
+        .iter()
+        .filter_map(|path| pcap::Capture::from_file(path).ok())
+        .filter(|capture| capture.get_datalink() == pcap::Linktype::ETHERNET)
+    {
+        frames.extend(std::iter::from_fn(|| {
+            capture.next_packet().ok().map(|packet| packet.data.to_vec())
+        }));
+    }
+    frames
+}
+
+/// A digest of which frames match.
+#[inline]
+fn run(frames: &[Vec<u8>], matches: impl Fn(&[u8]) -> bool) -> u64 {
+    frames.iter().fold(0, |digest: u64, frame| digest.rotate_left(1) ^ u64::from(matches(frame)))
+}
+
+fn main() {
+    let (mut criterion, frames) = (Criterion::default().configure_from_args(), &frames());
+    let count = frames.len().try_into().unwrap();
+    for (name, text, native) in FILTERS {
+        let program = Program::compile(text, LinkType::ETHERNET, Names::None).unwrap();
+        let [file, guarded] =
+            [Checks::Fewest, Checks::Every].map(|checks| program.certify_with(checks).unwrap());
+        let [checked, guarded] = [&file, &guarded].map(|file| check(file).unwrap());
+        let [proved, guarded] = [&checked, &guarded].map(|checked| checked.load().unwrap());
+        let theirs =
+            pcap::Capture::dead(pcap::Linktype::ETHERNET).unwrap().compile(text, true).unwrap();
+        // A filter is chosen at run time, so each is called through a pointer.
+        let native = black_box(native);
+        let race = Race::new(name, count)
+            .with("proof-carrying", || run(frames, |frame| proved.matches(frame, frame.len())))
+            .with("libpcap", || run(frames, |frame| theirs.filter(frame)))
+            .with("every read tested", || run(frames, |frame| guarded.matches(frame, frame.len())))
+            .with("safe Rust", || run(frames, native))
+            .with("our interpreter", || run(frames, |frame| program.matches(frame, frame.len())));
+        let start = Race::new(format!("start of {}", &name[..1]), 1)
+            .with("check", || check(black_box(&file)).unwrap().code().len() as u64)
+            .with("check and load", || {
+                check(black_box(&file))
+                    .inspect(|checked| drop(checked.load().unwrap()))
+                    .unwrap()
+                    .code()
+                    .len() as u64
+            });
+        let selected = frames.iter().filter(|frame| native(frame)).count();
+        print!("{}{}", race.run(&mut criterion), start.run(&mut criterion));
+        println!(
+            "   {selected} of {count} frames; {} bytes of code, {} of proof\n",
+            checked.code().len(),
+            checked.proof_size()
+        );
+    }
+}

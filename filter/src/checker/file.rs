@@ -1,0 +1,64 @@
+//! The file of a proof-carrying filter.
+
+use melange_protocols::link::LinkType;
+use mpl_runtime::mpl;
+
+mpl! {
+    /// What every version starts with.
+    pub packet FilterStart {
+        /// Marks the format.
+        magic: byte[4] const("MPCF");
+        /// The version of the format and of the policy.
+        version: byte default(1);
+        /// 1 for x86-64.
+        processor: byte default(1);
+    }
+
+    /// Version 1.
+    pub packet FilterFile {
+        /// The version.
+        start: FilterStart;
+        /// What the packets start with.
+        link: uint16 as LinkType default(1);
+        /// The machine code, which is entered at its first byte.
+        code: byte[prefix(uint32)];
+        /// Where the proof starts.
+        proof: label;
+        /// What holds at places in the code, in their order.
+        invariants: array(prefix(uint32)) of Invariant;
+        /// One for each goal, in the order in which the checker meets those.
+        steps: array[remaining()] of Step;
+    }
+
+    /// What holds whenever an instruction is reached.
+    pub packet Invariant {
+        /// The offset of the instruction.
+        at: uint24;
+        /// The claims, which are the first facts from there on.
+        claims: array(prefix(byte)) of Claim;
+    }
+
+    /// `left + constant <= right`. A register has its number in the instruction set, and 15 is zero.
+    pub packet Claim {
+        /// The lesser register.
+        left: bit[4] default(15);
+        /// The greater.
+        right: bit[4] default(15);
+        /// What the one is less by, at least.
+        constant: int40;
+    }
+
+    /// The proof of one goal.
+    pub packet Step {
+        /// The facts whose sum gives it.
+        citations: array(prefix(byte)) of Cited;
+    }
+
+    /// A fact in a sum.
+    pub packet Cited {
+        /// Its number, from 0 at the start of the code or at the last jump target or invariant.
+        fact: uint16;
+        /// What it is multiplied by.
+        times: uint16 default(1);
+    }
+}

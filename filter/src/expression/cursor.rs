@@ -1,0 +1,127 @@
+//! The words of an expression. What a word may hold depends on its place, as in `tcp[0:2]` and
+//! `host ::2`, so the grammar asks for each.
+
+use nom::branch::alt;
+use nom::bytes::complete::{tag_no_case, take_while1};
+use nom::character::complete::{char, digit1, hex_digit1};
+use nom::combinator::all_consuming;
+use nom::sequence::preceded;
+use nom::{IResult, Parser};
+
+use crate::Error;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cursor<'t> {
+    text: &'t str,
+    /// What is left, from its first word.
+    rest: &'t str,
+}
+
+impl<'t> Cursor<'t> {
+    pub(super) fn new(text: &'t str, rest: &'t str) -> Self {
+        Self { text, rest: rest.trim_start() }
+    }
+
+    pub(super) fn rest(&self) -> &'t str {
+        self.rest
+    }
+
+    /// The keyword, name or number that comes next, or nothing.
+    pub(super) fn name(&self) -> &'t str {
+        self.run(|c| c.is_alphanumeric() || c == '_' || c == '.')
+    }
+
+    /// The same with hyphens, as in `tcp-syn`.
+    pub(super) fn compound(&self) -> &'t str {
+        self.run(|c| c.is_alphanumeric() || "_.-".contains(c))
+    }
+
+    /// The address, range or name that comes next.
+    pub(super) fn identifier(&self) -> &'t str {
+        self.run(|c| c.is_alphanumeric() || "_.-:\\".contains(c))
+    }
+
+    fn run(&self, holds: impl Fn(char) -> bool) -> &'t str {
+        let taken: IResult<_, _, ()> = take_while1(holds).parse(self.rest);
+        taken.map_or(self.rest.get(..0).unwrap_or_default(), |(_, word)| word)
+    }
+
+    /// Steps over `word`, which comes next.
+    pub(super) fn take(&mut self, word: &'t str) -> &'t str {
+        self.rest = self.rest.get(word.len()..).unwrap_or_default().trim_start();
+        word
+    }
+
+    /// The cursor after `word`.
+    pub(super) fn after(mut self, word: &'t str) -> Self {
+        self.take(word);
+        self
+    }
+
+    pub(super) fn keyword(&mut self, keyword: &str) -> bool {
+        self.compound().eq_ignore_ascii_case(keyword).then(|| self.take(self.compound())).is_some()
+    }
+
+    pub(super) fn symbol(&mut self, symbol: &str) -> bool {
+        self.rest
+            .get(..symbol.len())
+            .filter(|&start| start == symbol)
+            .map(|start| self.take(start))
+            .is_some()
+    }
+
+    pub(super) fn expect(&mut self, symbol: &str) -> Result<(), Error> {
+        self.symbol(symbol).then_some(()).ok_or_else(|| self.expected(&format!("`{symbol}`")))
+    }
+
+    /// A number of at most `most`, if a number comes next.
+    pub(super) fn number(&mut self, most: u32) -> Result<Option<u32>, Error> {
+        let word = self.name();
+        if !word.starts_with(|c: char| c.is_ascii_digit()) {
+            return Ok(None);
+        }
+        self.take(word);
+        self.bounded(word, most).map(Some)
+    }
+
+    pub(super) fn bounded(&self, word: &str, most: u32) -> Result<u32, Error> {
+        let octal = if word.starts_with('0') && word.contains(['8', '9']) {
+            "; after a 0 it is octal"
+        } else {
+            ""
+        };
+        number(word)
+            .filter(|&number| number <= most)
+            .ok_or_else(|| self.error(word, format!("this is no number from 0 to {most}{octal}")))
+    }
+
+    pub(super) fn error(&self, word: &str, message: impl Into<String>) -> Error {
+        Error::new(self.text, word, message)
+    }
+
+    /// An error at whatever comes next.
+    pub(super) fn expected(&self, wanted: &str) -> Error {
+        let first =
+            self.rest.get(..self.rest.chars().next().map_or(0, char::len_utf8)).unwrap_or_default();
+        let word = Some(self.identifier()).filter(|word| !word.is_empty()).unwrap_or(first);
+        self.error(
+            word,
+            if word.is_empty() {
+                format!("the filter ends, and {wanted} must follow")
+            } else {
+                format!("{wanted} must come here")
+            },
+        )
+    }
+}
+
+/// A number as C writes it.
+pub(super) fn number(word: &str) -> Option<u32> {
+    let digits = alt((
+        preceded(tag_no_case("0x"), hex_digit1).map(|it| (it, 16)),
+        preceded(char('0'), digit1).map(|it| (it, 8)),
+        digit1.map(|it| (it, 10)),
+    ));
+    let parsed: IResult<_, _, ()> = all_consuming(digits).parse(word);
+    parsed.ok().and_then(|(_, (digits, radix))| u32::from_str_radix(digits, radix).ok())
+}

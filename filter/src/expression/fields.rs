@@ -1,0 +1,285 @@
+//! The fields of the library's specs by name, such as `ipv4.ttl`, found from their descriptors.
+
+use std::net::IpAddr;
+
+use melange_protocols::ethernet::EtherType;
+use melange_protocols::ip::IpProtocol;
+use melange_protocols::layers::{Protocol, Table};
+use mpl_runtime::reflect::{Expr, Field, Format, Kind, Op, Order, Scope};
+use mpl_runtime::{ByteOrder, MacAddr};
+
+use super::arithmetic::Reading;
+use super::condition::{ALWAYS, Base, Condition, NEVER, Value};
+use super::grammar::Parser;
+use super::layout::FRAME;
+use super::primitives::{has_mac, words};
+use crate::Error;
+use crate::program::{Operator, Test};
+
+/// The size of UDP's header.
+const UDP_HEADER: u32 = 8;
+
+/// A field, with its header's place and the condition that it is in the packet.
+struct Found {
+    field: &'static Field,
+    base: Base,
+    present: Condition,
+}
+
+impl<'t> Parser<'t> {
+    /// Whether `word` starts with a protocol's name and a dot. A host's name may too.
+    pub(super) fn is_field(&self, word: &str) -> bool {
+        let Some((protocol, field)) = word.split_once('.') else { return false };
+        let of_host = field.contains('.') && self.qualifiers.is_some();
+        !of_host
+            && (protocol_named(protocol).is_some()
+                || self.qualifiers.is_none() && protocol.starts_with(char::is_alphabetic))
+    }
+
+    pub(super) fn number_field(&mut self, reading: &mut Reading) -> Result<Value, Error> {
+        let word = self.cursor.take(self.cursor.name());
+        let Found { field, base, present } = self.find(word)?;
+        reading.require(present);
+        if let Kind::Integer(integer) = &field.kind
+            && let Format::Names(names) = integer.format
+        {
+            reading.names = names;
+        }
+        integer(field, &base).ok_or_else(|| {
+            self.cursor.error(
+                word,
+                "only addresses, and big-endian numbers of up to 32 bits, can be compared",
+            )
+        })
+    }
+
+    /// `field == address` or `field != address`, if such a field comes next. An IP address may have a prefix.
+    pub(super) fn address_field(&mut self) -> Result<Option<Condition>, Error> {
+        let word = self.cursor.name();
+        let Some(Found { field, base, present }) =
+            self.is_field(word).then(|| self.find(word)).transpose()?
+        else {
+            return Ok(None);
+        };
+        let (
+            &Kind::Bytes { format: format @ (Format::Ipv4 | Format::Ipv6 | Format::Mac), .. },
+            Some(at),
+        ) = (&field.kind, byte_of(field))
+        else {
+            return Ok(None);
+        };
+        self.cursor.take(word);
+        let equal = self.cursor.symbol("==") || self.cursor.symbol("=");
+        if !equal && !self.cursor.symbol("!=") {
+            return Err(self.cursor.expected("`==` or `!=`"));
+        }
+        let text = self.cursor.identifier();
+        let holds = match (format, text.parse::<IpAddr>(), text.parse::<MacAddr>()) {
+            (Format::Mac, _, Ok(address)) => {
+                self.cursor.take(text);
+                has_mac(&base, at, address)
+            }
+            (Format::Ipv4, Ok(address @ IpAddr::V4(_)), _)
+            | (Format::Ipv6, Ok(address @ IpAddr::V6(_)), _) => {
+                self.cursor.take(text);
+                base.starts_with(at, &words(address), self.prefix(text, address)?)
+            }
+            (Format::Mac, ..) => return Err(self.cursor.expected("a MAC address")),
+            _ => {
+                return Err(self.cursor.expected(if format == Format::Ipv4 {
+                    "an IPv4 address"
+                } else {
+                    "an IPv6 address"
+                }));
+            }
+        };
+        Ok(Some(present & if equal { holds } else { !holds }))
+    }
+
+    fn find(&mut self, word: &'t str) -> Result<Found, Error> {
+        let (protocol_word, name) = word.split_once('.').unwrap_or((word, ""));
+        let protocol = protocol_named(protocol_word).ok_or_else(|| {
+            self.cursor.error(protocol_word, "there is no such protocol; `mpl describe` lists them")
+        })?;
+        let (present, base) = self.locate(protocol, protocol_word)?;
+        let scope = &protocol.descriptor().scope;
+        let mut places = Vec::new();
+        search(scope, scope, &base, &ALWAYS, &mut places);
+        let mut named = places.iter().filter(|(field, _)| field.name().eq_ignore_ascii_case(name));
+        let Some(&(field, _)) = named.clone().next() else {
+            let mut names: Vec<_> = places.iter().map(|(field, _)| field.name()).collect();
+            names.sort_unstable();
+            names.dedup();
+            return Err(self.cursor.error(
+                word,
+                format!(
+                    "the fields of {protocol} that have a fixed place are {}",
+                    names.join(", ")
+                ),
+            ));
+        };
+        let shape = |field: &Field| {
+            (
+                field.position,
+                if let Kind::Integer(integer) = &field.kind { integer.bits } else { 0 },
+            )
+        };
+        let arms = Condition::Any(named.clone().map(|(_, when)| when.clone()).collect());
+        if !named.all(|(other, _)| shape(other) == shape(field)) {
+            return Err(self
+                .cursor
+                .error(word, "this field is in different places in different messages"));
+        }
+        Ok(Found { field, base, present: present & arms })
+    }
+
+    /// Whether the packet has `protocol` where tcpdump's primitives would look, and where that is.
+    fn locate(&mut self, protocol: Protocol, word: &str) -> Result<(Condition, Base), Error> {
+        self.known_link(word)?;
+        let (layout, version) = (&self.layout, self.version.0);
+        let numbers = |table| {
+            protocol
+                .numbers()
+                .iter()
+                .filter(move |&&(of, _)| of == table)
+                .map(|&(_, number)| number)
+        };
+        if matches!(protocol, Protocol::Ethernet | Protocol::Sll | Protocol::Sll2 | Protocol::Null)
+        {
+            return self.on_link(
+                word,
+                numbers(Table::Link).any(|link| link == layout.link.0).then_some((ALWAYS, FRAME)),
+            );
+        }
+        if protocol.number(Table::EtherType).is_some() {
+            return Ok((
+                Condition::Any(
+                    numbers(Table::EtherType)
+                        .map(|number| layout.carries(EtherType(number)))
+                        .collect(),
+                ),
+                layout.network.clone(),
+            ));
+        }
+        self.version.1 = true;
+        if let Some(number) = protocol.number(Table::Ip).and_then(|number| number.try_into().ok()) {
+            return Ok(layout.transport(version, IpProtocol(number)));
+        }
+        if protocol.number(Table::UdpPort).is_none() {
+            return Err(self.cursor.error(word, "this protocol has no fixed place in a packet"));
+        }
+        let (udp, base) = layout.transport(version, IpProtocol::UDP);
+        let ports =
+            [0, 2].map(|at| base.read(at, 2).is_any(numbers(Table::UdpPort).map(Into::into)));
+        Ok((udp & Condition::Any(ports.into()), base.after(UDP_HEADER)))
+    }
+}
+
+/// tcpdump's names for protocols serve too.
+fn protocol_named(name: &str) -> Option<Protocol> {
+    let others = [
+        ("ether", Protocol::Ethernet),
+        ("ip", Protocol::Ipv4),
+        ("ip6", Protocol::Ipv6),
+        ("icmp6", Protocol::Icmpv6),
+    ];
+    Protocol::named(name).or(others
+        .into_iter()
+        .find(|(other, _)| other.eq_ignore_ascii_case(name))
+        .map(|(_, protocol)| protocol))
+}
+
+/// Collects the fields of `scope` that have a fixed place, each with the condition of its arm.
+fn search(
+    root: &Scope,
+    scope: &Scope,
+    base: &Base,
+    when: &Condition,
+    found: &mut Vec<(&'static Field, Condition)>,
+) {
+    for field in scope.fields {
+        match &field.kind {
+            Kind::Classify { arms, .. } => {
+                let mut untaken = when.clone();
+                for (arm, holds) in
+                    arms.iter().map_while(|arm| Some((arm, condition(root, &arm.when, base)?)))
+                {
+                    search(root, &arm.scope, base, &(untaken.clone() & holds.clone()), found);
+                    untaken = untaken & !holds;
+                }
+            }
+            Kind::Optional { when: present, scope } => {
+                if let Some(holds) = condition(root, present, base) {
+                    search(root, scope, base, &(when.clone() & holds), found);
+                }
+            }
+            Kind::Integer(_)
+            | Kind::Bytes { format: Format::Ipv4 | Format::Ipv6 | Format::Mac, .. }
+                if field.position.is_some() =>
+            {
+                found.push((field, when.clone()));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A spec's own condition, if it is on fields that can be read.
+fn condition(root: &Scope, expr: &Expr, base: &Base) -> Option<Condition> {
+    let compare =
+        |left, test, right| Some(value(root, left, base)?.compare(test, value(root, right, base)?));
+    Some(match *expr {
+        Expr::Number(number) => {
+            if number == 0 {
+                NEVER
+            } else {
+                ALWAYS
+            }
+        }
+        Expr::Binary(Op::And, left, right) => {
+            condition(root, left, base)? & condition(root, right, base)?
+        }
+        Expr::Binary(Op::Or, left, right) => {
+            condition(root, left, base)? | condition(root, right, base)?
+        }
+        Expr::Binary(Op::Eq, left, right) => compare(left, Test::Equal, right)?,
+        Expr::Binary(Op::Ne, left, right) => !compare(left, Test::Equal, right)?,
+        Expr::Binary(Op::Lt, left, right) => !compare(left, Test::AtLeast, right)?,
+        Expr::Binary(Op::Le, left, right) => !compare(left, Test::Greater, right)?,
+        _ => !value(root, expr, base)?.is(0),
+    })
+}
+
+fn value(root: &Scope, expr: &Expr, base: &Base) -> Option<Value> {
+    match *expr {
+        Expr::Number(number) => number.try_into().ok().map(Value::Number),
+        Expr::Value(slot) => {
+            integer(root.fields.iter().find(|field| field.slot == Some(slot))?, base)
+        }
+        _ => None,
+    }
+}
+
+fn byte_of(field: &Field) -> Option<u32> {
+    (field.position? / 8).try_into().ok()
+}
+
+/// The value of a field, from only the bytes that it has bits in.
+fn integer(field: &Field, base: &Base) -> Option<Value> {
+    let Kind::Integer(integer) = &field.kind else { return None };
+    (integer.order == Order::Fixed(ByteOrder::Big) && !integer.signed).then_some(())?;
+    let (at, skipped) = (byte_of(field)?, u32::try_from(field.position? % 8).ok()?);
+    let end = skipped.checked_add(integer.bits)?;
+    let bytes = match end.div_ceil(8) {
+        1 => base.read(at, 1),
+        2 => base.read(at, 2),
+        3 => base
+            .read(at, 2)
+            .apply(Operator::ShiftLeft, Value::Number(8))
+            .apply(Operator::Or, base.read(at.checked_add(2)?, 1)),
+        4 => base.read(at, 4),
+        _ => return None,
+    };
+    let shifted = bytes.apply(Operator::ShiftRight, Value::Number(end.wrapping_neg() % 8));
+    Some(if skipped == 0 { shifted } else { shifted.masked(!u32::MAX.unbounded_shl(integer.bits)) })
+}

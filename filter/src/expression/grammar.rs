@@ -1,0 +1,124 @@
+//! `and`, `or`, `not` and parentheses, and which kind of term comes next.
+
+use melange_protocols::link::LinkType;
+
+use super::Names;
+use super::condition::{ALWAYS, Condition};
+use super::cursor::Cursor;
+use super::layout::{Layout, Version};
+use super::primitives::Qualifiers;
+use crate::Error;
+
+/// The most parentheses, negations and operators around one term.
+const MAX_DEPTH: usize = 100;
+
+pub(super) struct Parser<'t> {
+    pub(super) cursor: Cursor<'t>,
+    pub(super) layout: Layout,
+    pub(super) names: Names,
+    /// Those of the last primitive, which a bare address or number repeats.
+    pub(super) qualifiers: Option<Qualifiers>,
+    /// The version of IP that fields above it are being read under, and whether one has been.
+    pub(super) version: (Version, bool),
+    depth: usize,
+}
+
+impl<'t> Parser<'t> {
+    pub(super) fn new(text: &'t str, body: &'t str, link: LinkType, names: Names) -> Self {
+        Self {
+            cursor: Cursor::new(text, body),
+            layout: Layout::new(link),
+            names,
+            qualifiers: None,
+            version: (Version::V4, false),
+            depth: 0,
+        }
+    }
+
+    /// An empty expression matches every packet.
+    pub(super) fn whole(mut self) -> Result<Condition, Error> {
+        if self.cursor.rest().is_empty() {
+            return Ok(ALWAYS);
+        }
+        let condition = self.expression()?;
+        self.cursor
+            .rest()
+            .is_empty()
+            .then_some(condition)
+            .ok_or_else(|| self.cursor.expected("`and`, `or` or the end"))
+    }
+
+    /// As in tcpdump, `and` and `or` have one precedence, and group from the left.
+    pub(super) fn expression(&mut self) -> Result<Condition, Error> {
+        self.nested(|parser| {
+            let (mut condition, mut last) = (parser.term()?, None);
+            loop {
+                let cursor = &mut parser.cursor;
+                let all = cursor.keyword("and") || cursor.symbol("&&");
+                if !(all || cursor.keyword("or") || cursor.symbol("||")) {
+                    return Ok(condition);
+                }
+                if last.replace(all) == Some(!all) {
+                    parser.deepen()?;
+                }
+                condition =
+                    if all { condition & parser.term()? } else { condition | parser.term()? };
+            }
+        })
+    }
+
+    pub(super) fn term(&mut self) -> Result<Condition, Error> {
+        if self.cursor.keyword("not") || self.cursor.symbol("!") {
+            return self.nested(|parser| Ok(!parser.term()?));
+        }
+        if self.starts_relation() {
+            self.qualifiers = None;
+            return self.nested(Self::relation);
+        }
+        let before = self.qualifiers;
+        if self.cursor.symbol("(") {
+            let condition = self.expression()?;
+            self.qualifiers = before;
+            return self.cursor.expect(")").map(|()| condition);
+        }
+        self.primitive()
+    }
+
+    /// Runs `parse` one level down.
+    pub(super) fn nested<T>(
+        &mut self,
+        parse: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let depth = self.depth;
+        self.deepen()?;
+        let result = parse(self);
+        self.depth = depth;
+        result
+    }
+
+    pub(super) fn deepen(&mut self) -> Result<(), Error> {
+        self.depth = self.depth.saturating_add(1);
+        let error = || {
+            self.cursor.error(
+                self.cursor.identifier(),
+                format!("this is within more than {MAX_DEPTH} parentheses and operators"),
+            )
+        };
+        (self.depth <= MAX_DEPTH).then_some(()).ok_or_else(error)
+    }
+
+    /// An error unless the link is one whose headers are known.
+    pub(super) fn known_link(&self, word: &str) -> Result<(), Error> {
+        self.on_link(word, self.layout.is_known().then_some(()))
+    }
+
+    /// What `word` means, or an error if it means nothing on this link.
+    pub(super) fn on_link<T>(&self, word: &str, meaning: Option<T>) -> Result<T, Error> {
+        let link = self.layout.link.name().map_or(self.layout.link.0.to_string(), Into::into);
+        meaning.ok_or_else(|| {
+            self.cursor
+                .error(word, format!("this has no meaning here, on the link type {link}"))
+                .of_link()
+        })
+    }
+}

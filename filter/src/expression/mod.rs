@@ -1,0 +1,34 @@
+//! tcpdump's expression language, and the fields of specs.
+//!
+//! `grammar` reads the text by a `cursor`, and has `primitives`, `arithmetic` and `fields` make a
+//! `condition` for the `layout` of the link. `graph` drops the tests whose outcome is known, and
+//! `emit` writes the steps.
+
+mod arithmetic;
+mod condition;
+mod cursor;
+mod emit;
+mod fields;
+mod grammar;
+mod graph;
+mod layout;
+mod names;
+mod primitives;
+
+use melange_protocols::link::LinkType;
+pub use names::Names;
+
+use crate::Error;
+use crate::program::Step;
+
+/// `body` is the part of `text` that has the expression.
+pub(crate) fn compile(
+    text: &str,
+    body: &str,
+    link: LinkType,
+    names: Names,
+) -> Result<Vec<Step>, Error> {
+    let condition = grammar::Parser::new(text, body, link, names).whole()?;
+    emit::steps(&graph::Graph::new(&condition))
+        .ok_or_else(|| Error::new(text, body, "the arithmetic needs more than 16 words of scratch"))
+}

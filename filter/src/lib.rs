@@ -1,0 +1,54 @@
+//! Packet filters as native code with a proof that it is safe. The proof is checked once, and the
+//! code then runs with no sandbox. `docs/filters.md` in the repository is the manual.
+//!
+//! ```
+//! use melange_filter::{LinkType, Names, Program, check};
+//!
+//! // Anyone may do this.
+//! let file = Program::compile("udp and ipv4.ttl < 5", LinkType::RAW, Names::None)?.certify()?;
+//!
+//! // Only this is trusted.
+//! let checked = check(&file)?;
+//! # #[cfg(all(unix, target_arch = "x86_64"))] {
+//! let filter = checked.load()?;
+//! let packet = b"\x45\0\0\x1c\0\0\0\0\x03\x11\0\0\xc0\0\x02\x01\xc0\0\x02\x02";
+//! assert!(filter.matches(packet, packet.len()) && !filter.matches(&packet[..9], packet.len()));
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! 1. `expression` and `classic` read a filter's text into a `Program`, which can be interpreted.
+//! 2. `producer` turns that into x86-64 code, and finds a proof.
+//! 3. [`checker`] decodes the code, works out what must be proved, and checks the proof. It uses
+//!    nothing of the others, and is all that there is without the feature `producer`.
+
+pub mod checker;
+#[cfg(feature = "producer")]
+mod classic;
+#[cfg(feature = "producer")]
+mod error;
+#[cfg(feature = "producer")]
+mod expression;
+#[cfg(feature = "producer")]
+mod matcher;
+#[cfg(feature = "producer")]
+mod producer;
+#[cfg(feature = "producer")]
+mod program;
+
+#[cfg(all(unix, target_arch = "x86_64"))]
+pub use checker::Filter;
+pub use checker::{Checked, Refusal, check};
+pub use melange_protocols::link::LinkType;
+#[cfg(feature = "producer")]
+pub use {
+    error::Error,
+    expression::Names,
+    matcher::Matcher,
+    producer::{Checks, listing, prove},
+    program::Program,
+};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/filters.md")]
+struct Guide;

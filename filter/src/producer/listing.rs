@@ -1,0 +1,164 @@
+//! A filter's code and proof, as text.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use crate::Refusal;
+use crate::checker::decode::{Condition, Instruction, Operation, Register, Source};
+use crate::checker::logic::{Citation, Linear, Variable};
+use crate::checker::read;
+use crate::checker::verify::{Proof, State, invariants, verify};
+
+/// The code of a file, as far as it passes the checker. With `proof`, each instruction has the
+/// facts that are new before it, and its goals with the facts that are cited for them.
+pub fn listing(file: &[u8], proof: bool) -> Result<String, Refusal> {
+    let file = read(file)?;
+    let mut lister =
+        Lister { steps: file.steps(), proof, text: String::new(), shown: 0, names: Vec::new() };
+    // The listing ends where the checker would refuse.
+    let _ = verify(file.code(), &invariants(&file)?, &mut lister);
+    Ok(lister.text)
+}
+
+struct Lister<P> {
+    steps: P,
+    proof: bool,
+    text: String,
+    /// The facts that have been shown.
+    shown: usize,
+    /// For each variable, the register that it is a value of, and which.
+    names: Vec<String>,
+}
+
+const NAMES: [&str; 12] = ["eax", "ecx", "edx", "", "", "", "esi", "", "", "r9d", "r10d", "r11d"];
+
+impl<P: Proof> Proof for Lister<P> {
+    fn step(
+        &mut self,
+        goal: &Linear,
+        facts: &[Linear],
+        citations: &mut Vec<Citation>,
+    ) -> Option<()> {
+        self.steps.step(goal, facts, citations)?;
+        if self.proof {
+            let cite = |&Citation { fact, times }: &Citation| {
+                let own = facts.get(usize::from(fact)).filter(|_| usize::from(fact) >= self.shown);
+                let own =
+                    own.map(|fact| format!(" ({})", self.inequality(fact))).unwrap_or_default();
+                if times == 1 { format!("#{fact}{own}") } else { format!("{times} * #{fact}{own}") }
+            };
+            let cited: Vec<_> = citations.iter().map(cite).collect();
+            let by = if cited.is_empty() { "no fact".into() } else { cited.join(" + ") };
+            let _ = writeln!(self.text, "{:8}goal {}, by {by}", "", self.inequality(goal));
+        }
+        Some(())
+    }
+
+    fn instruction(
+        &mut self,
+        Range { start: at, end }: Range<usize>,
+        instruction: Instruction,
+        state: &State,
+        anew: bool,
+    ) {
+        if anew {
+            (self.shown, self.names) = (0, Vec::new());
+            self.text.push_str(if at == 0 { "" } else { "\n" });
+        }
+        for (&Variable(variable), name) in state.registers.iter().zip(NAMES) {
+            self.names
+                .resize(self.names.len().max((variable as usize).saturating_add(1)), String::new());
+            if let Some(slot) = self.names.get_mut(variable as usize).filter(|slot| slot.is_empty())
+            {
+                *slot = variable
+                    .checked_sub(15)
+                    .filter(|&turn| turn > 0)
+                    .map_or(name.into(), |turn| format!("{name}.{turn}"));
+            }
+        }
+        for (number, fact) in state.facts.iter().enumerate().skip(self.shown).filter(|_| self.proof)
+        {
+            let _ = writeln!(self.text, "{:8}#{number} {}", "", self.inequality(fact));
+        }
+        self.shown = state.facts.len();
+        let _ = writeln!(self.text, "{at:04x}  {}", assembly(instruction, end));
+    }
+}
+
+impl<P> Lister<P> {
+    fn inequality(&self, linear: &Linear) -> String {
+        let side = |sign: i64| {
+            let term = |&(factor, Variable(variable)): &(i64, Variable)| {
+                let name = self.names.get(variable as usize).map_or("?", String::as_str);
+                (factor.signum() == sign).then(|| {
+                    if factor == sign {
+                        name.into()
+                    } else {
+                        format!("{} * {name}", factor.unsigned_abs())
+                    }
+                })
+            };
+            let constant = (linear.constant.signum() == sign)
+                .then(|| linear.constant.unsigned_abs().to_string());
+            let terms: Vec<_> = linear.terms.iter().filter_map(term).chain(constant).collect();
+            if terms.is_empty() { "0".into() } else { terms.join(" + ") }
+        };
+        format!("{} <= {}", side(-1), side(1))
+    }
+}
+
+/// In Intel's syntax. `end` is the offset after it.
+fn assembly(instruction: Instruction, end: usize) -> String {
+    let name =
+        |register: Register| NAMES.get(usize::from(register.number())).copied().unwrap_or_default();
+    let resized = |register, before: &str, after: &str| match name(register).strip_prefix('e') {
+        Some(letters) => format!("{before}{letters}"),
+        None => name(register).replace('d', after),
+    };
+    match instruction {
+        Instruction::Binary(operation, to, from) => {
+            let from = match from {
+                Source::Register(_) if matches!(operation, Operation::Shl | Operation::Shr) => {
+                    "cl".into()
+                }
+                Source::Register(from) => name(from).into(),
+                Source::Number(number) => format!("{number:#x}"),
+            };
+            format!("{} {}, {from}", format!("{operation:?}").to_lowercase(), name(to))
+        }
+        Instruction::Neg(register) => format!("neg {}", name(register)),
+        Instruction::Bswap(register) => format!("bswap {}", name(register)),
+        Instruction::SwapLow(register) => format!("rol {}, 0x8", resized(register, "", "w")),
+        Instruction::Set(condition) => format!("set{} al", suffix(condition)),
+        Instruction::Div(register) => format!("div {}", name(register)),
+        Instruction::Load { to, size, index, offset } => {
+            let index =
+                index.map(|index| format!("+{}", resized(index, "r", ""))).unwrap_or_default();
+            let (mnemonic, size) = match size {
+                1 => ("movzx", "byte"),
+                2 => ("movzx", "word"),
+                _ => ("mov", "dword"),
+            };
+            format!("{mnemonic} {}, {size} [rdi{index}+{offset:#x}]", name(to))
+        }
+        Instruction::Recall(to, word) => format!("mov {}, dword [r8+{:#x}]", name(to), word << 2),
+        Instruction::Store(word, from) => {
+            format!("mov dword [r8+{:#x}], {}", word << 2, name(from))
+        }
+        Instruction::Jump(condition, distance) => {
+            format!("j{} {:#x}", condition.map_or("mp", suffix), end.saturating_add(distance))
+        }
+        Instruction::Ret => "ret".into(),
+    }
+}
+
+fn suffix(condition: Condition) -> &'static str {
+    match condition {
+        Condition::Below => "b",
+        Condition::AboveOrEqual => "ae",
+        Condition::Equal => "e",
+        Condition::NotEqual => "ne",
+        Condition::BelowOrEqual => "be",
+        Condition::Above => "a",
+    }
+}

@@ -1,0 +1,77 @@
+//! The search for a proof, which the checker is spared.
+
+use crate::checker::logic::{Citation, Linear, Remainder};
+use crate::checker::verify::Proof;
+
+/// The most facts in one step, and the most sums that are tried for one goal.
+const MAX_DEPTH: usize = 8;
+const MAX_TRIES: usize = 2000;
+
+/// Finds each step as the checker asks for it, and keeps it.
+#[derive(Debug, Default)]
+pub(super) struct Prover {
+    pub(super) steps: Vec<Vec<Citation>>,
+    tries: usize,
+}
+
+impl Proof for Prover {
+    fn step(
+        &mut self,
+        goal: &Linear,
+        facts: &[Linear],
+        citations: &mut Vec<Citation>,
+    ) -> Option<()> {
+        self.tries = 0;
+        // The shortest proof first. If there is none, the step is empty.
+        (0..=MAX_DEPTH).find(|&depth| self.search(goal, facts, citations, depth));
+        self.steps.push(citations.clone());
+        Some(())
+    }
+}
+
+impl Prover {
+    /// Cites up to `depth` more facts, each of which cancels a variable of what is left of the goal.
+    fn search(
+        &mut self,
+        goal: &Linear,
+        facts: &[Linear],
+        citations: &mut Vec<Citation>,
+        depth: usize,
+    ) -> bool {
+        let mut left = Remainder::default();
+        self.tries = self.tries.saturating_add(1);
+        if left.set(goal, facts, citations).is_some() && left.holds() {
+            return true;
+        }
+        let Some(depth) = depth.checked_sub(1).filter(|_| self.tries < MAX_TRIES) else {
+            return false;
+        };
+        // A variable that is taken away must go. One that is added may have to be shown large.
+        let (taken, added) = (
+            left.terms.iter().rfind(|term| term.1 < 0),
+            left.terms.iter().rfind(|term| term.1 > 0),
+        );
+        let Some(&(variable, wanted)) = taken.or(added) else { return false };
+        for (fact, linear) in (0..=u16::MAX).zip(facts) {
+            let factor: i128 = linear
+                .terms
+                .iter()
+                .filter(|term| term.1 == variable)
+                .map(|term| i128::from(term.0))
+                .sum();
+            let times = wanted
+                .checked_div(factor)
+                .and_then(|times| u16::try_from(times).ok())
+                .filter(|&times| times > 0);
+            if let Some(times) = times.filter(|_| citations.iter().all(|cited| cited.fact != fact))
+            {
+                citations.push(Citation { fact, times });
+                if self.search(goal, facts, citations, depth) {
+                    return true;
+                }
+                citations.pop();
+            }
+        }
+        false
+    }
+}

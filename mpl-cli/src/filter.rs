@@ -1,0 +1,129 @@
+//! `mpl filter`.
+
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use melange_filter::checker::MAX_FILE;
+use melange_filter::{Checked, LinkType, Names, Program, check, listing};
+
+use crate::{open, output, print};
+
+/// Compile a packet filter to native code with a proof of its safety, or check one
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Write the x86-64 code of a filter, with its proof
+    #[command(after_help = "\
+Examples:
+  mpl filter compile 'tcp port 22 and not net 10.0.0.0/8' -o ssh.filter
+  mpl filter compile --link raw 'ipv4.ttl < 5' -o ttl.filter --proof
+  tcpdump -ddd -y EN10MB 'udp port 53' | mpl filter compile - -o dns.filter")]
+    Compile {
+        /// tcpdump's language, fields such as ipv4.ttl, or classic BPF; - reads it from standard input
+        #[arg(value_name = "EXPR", allow_hyphen_values = true)]
+        text: String,
+        /// The file to write, or - for standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: PathBuf,
+        /// What packets start with: ethernet, raw, ipv4, ipv6, null, loop, linux_sll, linux_sll2, or a number
+        #[arg(long, default_value = "ethernet", value_parser = link)]
+        link: LinkType,
+        #[command(flatten)]
+        show: Show,
+    },
+    /// Check that a compiled filter is safe to run, whoever made it
+    #[command(
+        after_help = "Examples:\n  mpl filter check ssh.filter\n  mpl filter check --proof ssh.filter"
+    )]
+    Check {
+        /// The file, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        show: Show,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Show {
+    /// List the code
+    #[arg(long)]
+    list: bool,
+    /// List the code with its facts, its goals and their proofs
+    #[arg(long)]
+    proof: bool,
+}
+
+pub(crate) fn run(command: &Command) -> Result<()> {
+    match command {
+        Command::Compile { text, output, link, show } => {
+            let text = if text == "-" {
+                String::from_utf8(read(Path::new("-"))?.0).context("standard input")?
+            } else {
+                text.clone()
+            };
+            // An empty pipe is more likely a program that has failed than a wish to match everything.
+            ensure!(
+                !text.trim().is_empty(),
+                "the filter is empty; `len >= 0` matches every packet"
+            );
+            let file =
+                Program::compile(&text, *link, Names::System).context("the filter")?.certify()?;
+            if output != "-" {
+                output::replace(output, |output| Ok(output.write_all(&file)?))?;
+                return show.print(&file);
+            }
+            ensure!(
+                !(io::stdout().is_terminal() || show.list || show.proof),
+                "a compiled filter is not text: name a file with -o"
+            );
+            io::stdout()
+                .write_all(&file)
+                .and_then(|()| io::stdout().flush())
+                .context("cannot write the output")
+        }
+        Command::Check { file, show } => {
+            let (file, name) = read(file)?;
+            show.print(&file).context(name.clone())?;
+            let checked = check(&file).context(name)?;
+            let (code, link) = (
+                checked.code().len(),
+                checked.link().name().map_or(checked.link().0.to_string(), Into::into),
+            );
+            print(format_args!(
+                "safe: {code} bytes of code for the link type {link}, and {} of proof\n",
+                checked.proof_size()
+            ))
+        }
+    }
+}
+
+/// The filter in a file, if it is safe.
+pub(crate) fn checked(path: &Path) -> Result<Checked> {
+    let (file, name) = read(path)?;
+    check(&file).context(name)
+}
+
+impl Show {
+    fn print(&self, file: &[u8]) -> Result<()> {
+        if self.list || self.proof { print(listing(file, self.proof)?) } else { Ok(()) }
+    }
+}
+
+/// A file and its name. One that is too large is read only far enough to tell.
+fn read(path: &Path) -> Result<(Vec<u8>, String)> {
+    let ((input, name), mut bytes) = (open(path)?, Vec::new());
+    input
+        .take((MAX_FILE as u64).saturating_add(1))
+        .read_to_end(&mut bytes)
+        .context(name.clone())?;
+    Ok((bytes, name))
+}
+
+fn link(text: &str) -> Result<LinkType> {
+    text.parse()
+        .ok()
+        .map(LinkType)
+        .or_else(|| mpl_cli::link_named(text))
+        .context("there is no link type of this name or number")
+}

@@ -1,0 +1,58 @@
+//! Choosing frames by a filter, which runs as checked native code.
+
+use std::io;
+
+use melange_filter::{Checked, LinkType, Matcher, Names, Program};
+
+use crate::capture::Frame;
+
+/// A filter for the frames of a capture, which may have several link types.
+#[derive(Debug)]
+pub struct Selector {
+    /// The text to compile for a link type that is new.
+    text: Option<String>,
+    matchers: Vec<(LinkType, Matcher)>,
+}
+
+/// Why a filter cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum SelectError {
+    /// Its text has a mistake, or no meaning for a frame's link type.
+    #[error("the filter")]
+    Text(#[from] melange_filter::Error),
+    /// It was compiled for another link type than a frame has.
+    #[error("the filter is compiled for another link type; compile it with `--link {}`", .0.0)]
+    Link(LinkType),
+    /// It cannot be made ready to run.
+    #[error("the filter cannot be loaded")]
+    Load(#[from] io::Error),
+}
+
+impl Selector {
+    /// An expression, or classic BPF. A mistake that no link type would mend is an error at once.
+    pub fn expression(text: &str) -> Result<Self, melange_filter::Error> {
+        match Program::compile(text, LinkType::ETHERNET, Names::System) {
+            Err(error) if !error.is_of_link() => Err(error),
+            _ => Ok(Self { text: Some(text.into()), matchers: Vec::new() }),
+        }
+    }
+
+    /// Code from anyone, which has been checked.
+    pub fn compiled(checked: &Checked) -> Result<Self, SelectError> {
+        Ok(Self { text: None, matchers: vec![(checked.link(), Matcher::native(checked)?)] })
+    }
+
+    /// Whether the filter matches `frame`.
+    #[inline]
+    pub fn takes(&mut self, frame: &Frame<'_>) -> Result<bool, SelectError> {
+        let matches = |matcher: &Matcher| {
+            matcher.matches(frame.data, frame.data.len().saturating_add(frame.missing))
+        };
+        if let Some((_, matcher)) = self.matchers.iter().find(|(link, _)| *link == frame.link) {
+            return Ok(matches(matcher));
+        }
+        let text = self.text.as_ref().ok_or(SelectError::Link(frame.link))?;
+        let matcher = Matcher::new(&Program::compile(text, frame.link, Names::System)?)?;
+        Ok(matches(&self.matchers.push_mut((frame.link, matcher)).1))
+    }
+}
