@@ -26,7 +26,7 @@ Examples:
         /// The file to write, or - for standard output
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
-        /// What packets start with: ethernet, raw, ipv4, ipv6, null, loop, linux_sll, linux_sll2, or a number
+        /// What packets start with: ethernet, raw, ipv4, ipv6, null, loop, sll, sll2, or a number
         #[arg(long, default_value = "ethernet", value_parser = link)]
         link: LinkType,
         #[command(flatten)]

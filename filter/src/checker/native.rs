@@ -49,8 +49,12 @@ impl Filter {
         wire_length: usize,
         scratch: &mut [MaybeUninit<u32>; SCRATCH_WORDS],
     ) -> u32 {
-        let (length, wire_length) =
-            (packet.len().min(MAX_PACKET) as u64, wire_length.min(MAX_PACKET) as u64);
+        let (mut length, mut wire_length) = (packet.len(), wire_length);
+        if length | wire_length > MAX_PACKET {
+            std::hint::cold_path();
+            (length, wire_length) = (length.min(MAX_PACKET), wire_length.min(MAX_PACKET));
+        }
+        let (length, wire_length) = (length as u64, wire_length as u64);
         // SAFETY: each number is below 2^32, as the checker assumes. The code then reads only
         // `length` bytes of the packet and scratch that it has written, writes only scratch, keeps
         // the registers that the convention preserves, and returns with no trap.

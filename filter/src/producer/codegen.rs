@@ -1,10 +1,11 @@
 //! x86-64 for each step, with the invariants that its proof needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Checks;
 use super::assembler::{Assembler, Pending};
 use super::bounds::{Ahead, Length, look_ahead};
+use super::order::turn_constants;
 use crate::checker::decode::{Condition, Instruction, Operation, Register, Source};
 use crate::checker::verify::{Claim, Invariants};
 use crate::program::{Operand, Operator, Step, Test};
@@ -29,6 +30,8 @@ const fn extended(number: u8) -> Register {
 
 struct Generator<'a> {
     steps: &'a [Step],
+    /// The reads whose bytes stay in the network's order.
+    unturned: BTreeSet<usize>,
     ahead: Vec<Option<Ahead>>,
     checks: Checks,
     wire_length: Register,
@@ -43,9 +46,12 @@ struct Generator<'a> {
 }
 
 pub(super) fn generate(steps: &[Step], checks: Checks) -> (Vec<u8>, Invariants) {
+    let (steps, unturned) = turn_constants(steps);
+    let steps = &steps;
     let (out, invariants, jumps) = Default::default();
     let mut generator = Generator {
         steps,
+        unturned,
         ahead: look_ahead(steps),
         checks,
         wire_length: Register::EDX,
@@ -81,9 +87,7 @@ impl Generator<'_> {
             Step::Load(Operand::Scratch(word)) | Step::LoadX(Operand::Scratch(word)) => Some(word),
             _ => None,
         };
-        for word in
-            self.steps.iter().filter_map(recalled).collect::<std::collections::BTreeSet<_>>()
-        {
+        for word in self.steps.iter().filter_map(recalled).collect::<BTreeSet<_>>() {
             self.out.put(Instruction::Store(word, X));
         }
         if !matches!(self.steps.first(), Some(Step::Load(_) | Step::Read { .. })) {
@@ -150,6 +154,7 @@ impl Generator<'_> {
                     offset,
                 });
                 match size {
+                    _ if self.unturned.contains(&at) => {}
                     2 => self.out.put(Instruction::SwapLow(A)),
                     4 => self.out.put(Instruction::Bswap(A)),
                     _ => {}

@@ -5,6 +5,7 @@ mod assembler;
 mod bounds;
 mod codegen;
 mod listing;
+mod order;
 mod prover;
 
 pub use listing::listing;

@@ -24,7 +24,7 @@ fn packets_by_link() -> BTreeMap<u16, Packets> {
                 links
                     .entry(frame.link.0)
                     .or_default()
-                    .push((frame.data.to_vec(), frame.data.len().saturating_add(frame.missing)))
+                    .push((frame.data.to_vec(), frame.data.len().saturating_add(frame.missing)));
             });
             Ok::<_, ReadError>(())
         };
