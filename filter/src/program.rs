@@ -105,6 +105,12 @@ impl Test {
 }
 
 impl Program {
+    /// Whether `text` is classic BPF, which is for one link type whatever it is compiled for.
+    pub fn is_classic(text: &str) -> bool {
+        body(text).contains([' ', '\t', '\n'])
+            && body(text).chars().all(|c| c.is_ascii_digit() || classic::separates(c))
+    }
+
     /// Compiles an expression for packets that start as `link` says. A text of nothing but numbers
     /// is classic BPF, as `tcpdump -ddd` prints it.
     pub fn compile(text: &str, link: LinkType, names: Names) -> Result<Self, Error> {
@@ -115,10 +121,8 @@ impl Program {
                 "a filter has at most 256 KiB of text",
             ));
         }
-        let body = text.trim_start_matches('\u{feff}').trim();
-        let numeric = body.contains([' ', '\t', '\n'])
-            && body.chars().all(|c| c.is_ascii_digit() || classic::separates(c));
-        let steps = if numeric {
+        let body = body(text);
+        let steps = if Self::is_classic(text) {
             classic::read(text, body)?
         } else {
             expression::compile(text, body, link, names)?
@@ -170,4 +174,9 @@ impl Program {
             }
         }
     }
+}
+
+/// `text` without a byte order mark, and the space around it.
+fn body(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
 }

@@ -121,6 +121,9 @@ fn a_filter_as_people_type_it_is_the_clean_one() {
 fn a_mistake_is_pointed_at() {
     for (text, word, cause) in [
         ("tcp and prot 80", "prot", "a protocol, a field"),
+        ("udp or IPv6", "IPv6", "`ip6`"),
+        ("192.0.2.1", "192.0.2.1", "needs `host`"),
+        ("port 7 or \\( udp \\)", "\\", "no backslash"),
         ("tcp port", "", "the filter ends"),
         ("port 70000", "70000", "from 0 to 65535"),
         ("port 080", "080", "octal"),
@@ -198,7 +201,11 @@ fn the_length_is_tested_once_for_all_that_a_match_needs() {
     )
     .unwrap();
     let tests = |checks| {
-        listing(&program.certify_with(checks).unwrap(), false).unwrap().matches("cmp esi").count()
+        listing(&program.certify_with(checks).unwrap(), false)
+            .unwrap()
+            .to_string()
+            .matches("cmp esi")
+            .count()
     };
     assert_eq!((tests(Checks::Fewest), tests(Checks::Every)), (1, 4));
 }

@@ -165,7 +165,7 @@ fn an_invariant_must_hold_on_every_way_to_it() {
     assert_eq!(with(5, &[&[2], &[2], &[0]]), Some(Invariant));
     assert_eq!(with(4, &[&[2], &[], &[0]]), Some(Invariant));
     assert_eq!(with(3, &[&[2], &[2], &[0]]), Some(Bounds));
-    assert_eq!(with(4, &[&[2], &[2], &[9]]), Some(Bounds));
+    assert_eq!(with(4, &[&[2], &[2], &[9]]), Some(Proof));
     assert_eq!(
         (with(4, &[&[2], &[2]]), with(4, &[&[2], &[2], &[0], &[]])),
         (Some(Proof), Some(Proof))

@@ -57,16 +57,7 @@ pub(crate) struct Show {
 pub(crate) fn run(command: &Command) -> Result<()> {
     match command {
         Command::Compile { text, output, link, show } => {
-            let text = if text == "-" {
-                String::from_utf8(read(Path::new("-"))?.0).context("standard input")?
-            } else {
-                text.clone()
-            };
-            // An empty pipe is more likely a program that has failed than a wish to match everything.
-            ensure!(
-                !text.trim().is_empty(),
-                "the filter is empty; `len >= 0` matches every packet"
-            );
+            let text = if text == "-" { piped()? } else { text.clone() };
             let file =
                 Program::compile(&text, *link, Names::System).context("the filter")?.certify()?;
             if output != "-" {
@@ -86,16 +77,25 @@ pub(crate) fn run(command: &Command) -> Result<()> {
             let (file, name) = read(file)?;
             show.print(&file).context(name.clone())?;
             let checked = check(&file).context(name)?;
-            let (code, link) = (
-                checked.code().len(),
-                checked.link().name().map_or(checked.link().0.to_string(), Into::into),
-            );
+            let (code, link) = (checked.code().len(), checked.link());
             print(format_args!(
                 "safe: {code} bytes of code for the link type {link}, and {} of proof\n",
                 checked.proof_size()
             ))
         }
     }
+}
+
+fn piped() -> Result<String> {
+    let text = String::from_utf8(read(Path::new("-"))?.0)
+        .ok()
+        .context("standard input is not text in UTF-8")?;
+    // An empty pipe is more likely a program that has failed than a wish to match everything.
+    ensure!(
+        text.contains(char::is_alphanumeric),
+        "standard input is empty; `len >= 0` matches every packet"
+    );
+    Ok(text)
 }
 
 /// The filter in a file, if it is safe.
@@ -121,9 +121,11 @@ fn read(path: &Path) -> Result<(Vec<u8>, String)> {
 }
 
 fn link(text: &str) -> Result<LinkType> {
+    // tcpdump's name for it.
+    let text = if text.eq_ignore_ascii_case("en10mb") { "ethernet" } else { text };
     text.parse()
         .ok()
         .map(LinkType)
         .or_else(|| mpl_cli::link_named(text))
-        .context("there is no link type of this name or number")
+        .context("give ethernet, raw, ipv4, ipv6, null, loop, sll, sll2, or a number")
 }

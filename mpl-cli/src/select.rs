@@ -20,9 +20,11 @@ pub enum SelectError {
     /// Its text has a mistake, or no meaning for a frame's link type.
     #[error("the filter")]
     Text(#[from] melange_filter::Error),
-    /// It was compiled for another link type than a frame has.
-    #[error("the filter is compiled for another link type; compile it with `--link {}`", .0.0)]
-    Link(LinkType),
+    /// It is for the first link type, and a frame has the second.
+    #[error(
+        "the filter is for the link type {0}, and a frame has {1}; only an expression of `-f` serves for several"
+    )]
+    Link(LinkType, LinkType),
     /// It cannot be made ready to run.
     #[error("the filter cannot be loaded")]
     Load(#[from] io::Error),
@@ -51,7 +53,9 @@ impl Selector {
         if let Some((_, matcher)) = self.matchers.iter().find(|(link, _)| *link == frame.link) {
             return Ok(matches(matcher));
         }
-        let text = self.text.as_ref().ok_or(SelectError::Link(frame.link))?;
+        let first = self.matchers.first().map(|&(link, _)| link);
+        let text = self.text.as_ref().filter(|text| first.is_none() || !Program::is_classic(text));
+        let text = text.ok_or(SelectError::Link(first.unwrap_or(frame.link), frame.link))?;
         let matcher = Matcher::new(&Program::compile(text, frame.link, Names::System)?)?;
         Ok(matches(&self.matchers.push_mut((frame.link, matcher)).1))
     }

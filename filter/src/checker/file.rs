@@ -3,6 +3,10 @@
 use melange_protocols::link::LinkType;
 use mpl_runtime::mpl;
 
+use super::decode::Register;
+use super::verify::{self, Invariants};
+use super::{Breach, MAX_CODE, Refusal};
+
 mpl! {
     /// What every version starts with.
     pub packet FilterStart {
@@ -60,5 +64,39 @@ mpl! {
         fact: uint16;
         /// What it is multiplied by.
         times: uint16 default(1);
+    }
+}
+
+/// In a claim, the number that stands for zero.
+pub(crate) const NO_REGISTER: u8 = 15;
+
+impl FilterFile<'_> {
+    /// The claims at each place that has an invariant. There are no more of those than bytes of code.
+    pub(crate) fn claims(&self) -> Result<Invariants, Refusal> {
+        let mut invariants = Invariants::new();
+        for invariant in self.invariants() {
+            let at = invariant.at().try_into().or(Err(Refusal::TooLarge))?;
+            let refusal = |breach| Refusal::Unsafe(at, breach);
+            if at >= self.code().len().min(MAX_CODE) {
+                return Err(refusal(Breach::Target));
+            }
+            if invariants.last_key_value().is_some_and(|(&last, _)| last >= at) {
+                return Err(refusal(Breach::Proof));
+            }
+            let register =
+                |number| (number != NO_REGISTER).then(|| Register::new(number)).transpose();
+            let claim = |it: Claim<'_>| {
+                Ok(verify::Claim {
+                    left: register(it.left())?,
+                    constant: it.constant(),
+                    right: register(it.right())?,
+                })
+            };
+            invariants.insert(
+                at,
+                invariant.claims().map(claim).collect::<Result<_, _>>().map_err(refusal)?,
+            );
+        }
+        Ok(invariants)
     }
 }

@@ -91,15 +91,17 @@ pub enum Breach {
     Division,
     #[error("it is not proved that the invariant holds where this leads")]
     Invariant,
-    #[error("the proof has too few steps or too many, or its invariants are out of order")]
+    #[error(
+        "the proof has too few steps or too many, cites a fact that there is not, or has its invariants out of order"
+    )]
     Proof,
 }
 
-/// Checks a filter's file, in time and memory that grow no faster than the file.
+/// Checks a filter's file, in one pass, with time and memory in proportion to it.
 pub fn check(bytes: &[u8]) -> Result<Checked, Refusal> {
     let file = read(bytes)?;
     let mut steps = file.steps();
-    verify::verify(file.code(), &verify::invariants(&file)?, &mut steps)?;
+    verify::verify(file.code(), &file.claims()?, &mut steps)?;
     if steps.next().is_some() {
         return Err(Refusal::Unsafe(file.code().len(), Breach::Proof));
     }

@@ -13,6 +13,9 @@ use super::{Checked, MAX_PACKET, SCRATCH_WORDS};
 /// The packet, its length, its length on the wire, zero, and the scratch words.
 type Entry = unsafe extern "sysv64" fn(*const u8, u64, u64, u64, *mut u32) -> u32;
 
+/// Where indirect calls are tracked, one must land on this. Elsewhere it does nothing.
+const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+
 /// Checked code in executable memory, which any number of threads may run.
 #[derive(Debug)]
 pub struct Filter {
@@ -24,8 +27,9 @@ pub struct Filter {
 impl Checked {
     /// Copies the code to memory of its own, which stops being writable as it becomes executable.
     pub fn load(&self) -> io::Result<Filter> {
-        let mut memory = MmapMut::map_anon(self.code.len())?;
-        memory.copy_from_slice(&self.code);
+        let code = [&ENDBR64, self.code.as_slice()].concat();
+        let mut memory = MmapMut::map_anon(code.len())?;
+        memory.copy_from_slice(&code);
         let memory = memory.make_exec()?;
         // SAFETY: the mapping is executable, and lives as long as the pointer. `check` has shown
         // that its bytes are a function with this convention.

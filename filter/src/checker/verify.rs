@@ -4,15 +4,13 @@
 //! all facts are forgotten but the invariant's claims, which every way there must prove.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Keys;
+use std::iter::Peekable;
 use std::ops::Range;
 
 use super::decode::{Condition, Instruction, Operation, Register, Source, decode};
-use super::file::FilterFile;
 use super::logic::{Citation, Linear, MAX, Remainder, Term, Variable, ZERO, at_most};
 use super::{Breach, MAX_CODE, Refusal};
-
-/// In a claim, the number that stands for zero.
-pub(crate) const NO_REGISTER: u8 = 15;
 
 /// That `left + constant <= right`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,34 +60,13 @@ enum Flags {
 struct Verifier<'a, P> {
     state: State,
     invariants: &'a Invariants,
+    /// The places ahead that have one.
+    stated: Peekable<Keys<'a, usize, Vec<Claim>>>,
     proof: &'a mut P,
     /// The places ahead that are jumped to, and what is set on every way there.
     targets: BTreeMap<usize, u32>,
     citations: Vec<Citation>,
     remainder: Remainder,
-}
-
-pub(crate) fn invariants(file: &FilterFile<'_>) -> Result<Invariants, Refusal> {
-    let mut invariants = Invariants::new();
-    for invariant in file.invariants() {
-        let at = invariant.at() as usize;
-        if invariants.last_key_value().is_some_and(|(&last, _)| last >= at) {
-            return Err(Refusal::Unsafe(at, Breach::Proof));
-        }
-        let register = |number| (number != NO_REGISTER).then(|| Register::new(number)).transpose();
-        let claims = invariant.claims().map(|it| {
-            Ok(Claim {
-                left: register(it.left())?,
-                constant: it.constant(),
-                right: register(it.right())?,
-            })
-        });
-        invariants.insert(
-            at,
-            claims.collect::<Result<_, _>>().map_err(|breach| Refusal::Unsafe(at, breach))?,
-        );
-    }
-    Ok(invariants)
 }
 
 pub(crate) fn verify(
@@ -106,11 +83,12 @@ pub(crate) fn verify(
         ..State::default()
     };
     state.forget();
-    let targets = invariants.keys().map(|&at| (at, u32::MAX)).collect();
+    let (targets, stated) = (BTreeMap::new(), invariants.keys().peekable());
     let mut verifier = Verifier {
         state,
         invariants,
         proof,
+        stated,
         targets,
         citations: Vec::new(),
         remainder: Remainder::default(),
@@ -126,20 +104,22 @@ pub(crate) fn verify(
         verifier.execute(instruction, offset(after)).map_err(refusal)?;
         rest = after;
     }
-    match verifier.targets.first_key_value() {
+    match verifier.targets.keys().chain(verifier.stated).next() {
         _ if verifier.state.set.is_some() => Err(Refusal::Unsafe(code.len(), Breach::End)),
-        Some((&at, _)) => Err(Refusal::Unsafe(at, Breach::Target)),
+        Some(&at) => Err(Refusal::Unsafe(at, Breach::Target)),
         None => Ok(()),
     }
 }
 
-/// In `targets`, the mark of a place that has only an invariant so far. No real mask has this bit.
-const NOT_REACHED: u32 = 1 << NO_REGISTER;
-
 impl<P: Proof> Verifier<'_, P> {
     /// Joins the paths that meet at `at`, and says whether any do.
     fn arrive(&mut self, at: usize) -> Result<bool, Breach> {
-        let next = self.targets.first_key_value().map_or(usize::MAX, |(&target, _)| target);
+        let jumped = self.targets.keys().next().copied();
+        let next = jumped
+            .into_iter()
+            .chain(self.stated.peek().map(|&&place| place))
+            .min()
+            .unwrap_or(usize::MAX);
         if next < at {
             return Err(Breach::Target);
         }
@@ -147,7 +127,8 @@ impl<P: Proof> Verifier<'_, P> {
             if self.state.set.is_some() {
                 self.go_to(at)?;
             }
-            self.state.set = self.targets.remove(&at).filter(|set| set & NOT_REACHED == 0);
+            self.stated.next_if_eq(&&at);
+            self.state.set = self.targets.remove(&at);
             self.state.forget();
             for claim in self.invariants.get(&at).into_iter().flatten() {
                 self.state.facts.push(self.state.meaning(claim));
@@ -291,8 +272,8 @@ impl<P: Proof> Verifier<'_, P> {
     fn proves(&mut self, goal: Linear) -> Result<bool, Breach> {
         self.citations.clear();
         self.proof.step(&goal, &self.state.facts, &mut self.citations).ok_or(Breach::Proof)?;
-        Ok(self.remainder.set(&goal, &self.state.facts, &self.citations).is_some()
-            && self.remainder.holds())
+        self.remainder.set(&goal, &self.state.facts, &self.citations).ok_or(Breach::Proof)?;
+        Ok(self.remainder.holds())
     }
 
     fn require(&mut self, goal: Linear, breach: Breach) -> Result<(), Breach> {

@@ -11,8 +11,8 @@ use mpl_runtime::{ByteOrder, MacAddr};
 use super::arithmetic::Reading;
 use super::condition::{ALWAYS, Base, Condition, NEVER, Value};
 use super::grammar::Parser;
+use super::identifiers::{has_mac, words};
 use super::layout::FRAME;
-use super::primitives::{has_mac, words};
 use crate::Error;
 use crate::program::{Operator, Test};
 
@@ -150,6 +150,9 @@ impl<'t> Parser<'t> {
                 word,
                 numbers(Table::Link).any(|link| link == layout.link.0).then_some((ALWAYS, FRAME)),
             );
+        }
+        if let Some(tag) = layout.tag.clone().filter(|_| protocol == Protocol::Vlan) {
+            return Ok(tag);
         }
         if protocol.number(Table::EtherType).is_some() {
             return Ok((

@@ -114,7 +114,7 @@ impl<'t> Parser<'t> {
 
     /// What `word` means, or an error if it means nothing on this link.
     pub(super) fn on_link<T>(&self, word: &str, meaning: Option<T>) -> Result<T, Error> {
-        let link = self.layout.link.name().map_or(self.layout.link.0.to_string(), Into::into);
+        let link = self.layout.link;
         meaning.ok_or_else(|| {
             self.cursor
                 .error(word, format!("this has no meaning here, on the link type {link}"))

@@ -19,6 +19,8 @@ pub(super) struct Layout {
     pub(super) link: LinkType,
     naming: Naming,
     pub(super) network: Base,
+    /// The last VLAN tag that was entered: whether it is there, and where.
+    pub(super) tag: Option<(Condition, Base)>,
 }
 
 /// How the network's protocol is told.
@@ -52,7 +54,7 @@ impl Layout {
             LinkType::IPV6 => (Naming::Only(EtherType::IPV6), 0),
             _ => (Naming::Unknown, 0),
         };
-        Self { link, naming, network: Base::fixed(size) }
+        Self { link, naming, network: Base::fixed(size), tag: None }
     }
 
     pub(super) fn is_known(&self) -> bool {
@@ -134,7 +136,7 @@ impl Layout {
     }
 
     /// Whether a VLAN tag comes next. `None` on a link that has none.
-    pub(super) fn is_tagged(&self) -> Option<Condition> {
+    fn is_tagged(&self) -> Option<Condition> {
         let Naming::EtherType(at) = self.naming else { return None };
         Some(
             FRAME.read(at, 2).is_any(
@@ -147,6 +149,7 @@ impl Layout {
     pub(super) fn enter_vlan(&mut self, id: Option<u32>) -> Option<Condition> {
         let tagged = self.is_tagged()?
             & id.map_or(ALWAYS, |id| self.network.read(0, 2).masked(0xfff).is(id));
+        self.tag = self.is_tagged().map(|present| (present, self.network.clone()));
         self.enter(Naming::EtherType(self.network.offset.saturating_add(2)), 4);
         Some(tagged)
     }

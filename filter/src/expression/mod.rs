@@ -1,6 +1,6 @@
 //! tcpdump's expression language, and the fields of specs.
 //!
-//! `grammar` reads the text by a `cursor`, and has `primitives`, `arithmetic` and `fields` make a
+//! `grammar` reads the text by a `cursor`, and has `primitives`, `identifiers`, `arithmetic` and `fields` make a
 //! `condition` for the `layout` of the link. `graph` drops the tests whose outcome is known, and
 //! `emit` writes the steps.
 
@@ -11,6 +11,7 @@ mod emit;
 mod fields;
 mod grammar;
 mod graph;
+mod identifiers;
 mod layout;
 mod names;
 mod primitives;

@@ -8,12 +8,12 @@ use melange_protocols::ip::IpProtocol;
 
 use super::layout::Version::{self, V4, V6};
 
-/// Whether the names of hosts and services are looked up.
+/// Whether the names of hosts, services and protocols are looked up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Names {
     /// No: compiling does no I/O, and a name is an error.
     None,
-    /// Yes, by the system's resolver and in `/etc/services`.
+    /// Yes, by the system's resolver and in `/etc/services` and `/etc/protocols`.
     System,
 }
 
@@ -27,16 +27,51 @@ impl Names {
     pub(super) fn service(self, name: &str) -> Vec<(IpProtocol, u32)> {
         static SERVICES: LazyLock<String> =
             LazyLock::new(|| std::fs::read_to_string("/etc/services").unwrap_or_default());
-        let entry = |line: &str| {
-            let mut words = line.split('#').next()?.split_whitespace();
-            let (first, (port, protocol)) = (words.next()?, words.next()?.split_once('/')?);
-            words
-                .chain([first])
-                .any(|word| word.eq_ignore_ascii_case(name))
-                .then_some((transport(protocol)?.0, port.parse().ok()?))
+        let entry = |value: &str| {
+            let (port, protocol) = value.split_once('/')?;
+            Some((transport(protocol)?.0, port.parse().ok()?))
         };
-        if self == Self::System { SERVICES.lines().filter_map(entry).collect() } else { Vec::new() }
+        self.values(&SERVICES, name).filter_map(entry).collect()
     }
+
+    pub(super) fn protocol(self, name: &str) -> Option<u32> {
+        static PROTOCOLS: LazyLock<String> =
+            LazyLock::new(|| std::fs::read_to_string("/etc/protocols").unwrap_or_default());
+        transport(name).map(|(protocol, _)| protocol.0.into()).or_else(|| {
+            self.values(&PROTOCOLS, name)
+                .find_map(|number| number.parse::<u8>().ok().map(Into::into))
+        })
+    }
+
+    /// The second word of each line of `table` that has `name` as another.
+    fn values<'a>(
+        self,
+        table: &'a LazyLock<String>,
+        name: &'a str,
+    ) -> impl Iterator<Item = &'a str> {
+        let lines = (self == Self::System).then(|| table.lines()).into_iter().flatten();
+        lines.filter_map(|line| {
+            let mut words = line.split('#').next()?.split_whitespace();
+            let (first, value) = (words.next()?, words.next()?);
+            words.chain([first]).any(|word| word.eq_ignore_ascii_case(name)).then_some(value)
+        })
+    }
+}
+
+/// What to say of a word that starts no term.
+pub(super) fn advice(word: &str) -> Option<&'static str> {
+    const LACKING: &str = "protochain gateway llc geneve wlan type subtype dir radio ifindex isis iso esis clnp decnet atalk aarp ipx netbeui fddi tr ppp";
+    Some(match word {
+        "ipv4" | "ipv6" | "icmpv6" => "tcpdump's words for these are `ip`, `ip6` and `icmp6`",
+        "dns" | "http" | "https" | "ssh" | "dhcp" => {
+            "a service is selected by its port, as in `port 53`"
+        }
+        _ if LACKING.split(' ').any(|lacking| lacking == word) => {
+            "this word of tcpdump's is not supported"
+        }
+        _ if word.parse::<IpAddr>().is_ok() => "an address needs `host` or `net` before it",
+        _ => return None,
+    })
 }
 
 /// A protocol over IP, and the versions of IP under which its name alone means it.

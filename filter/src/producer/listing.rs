@@ -1,29 +1,35 @@
 //! A filter's code and proof, as text.
 
-use std::fmt::Write;
+use std::fmt::{self, Display, Write};
 use std::ops::Range;
 
 use crate::Refusal;
 use crate::checker::decode::{Condition, Instruction, Operation, Register, Source};
-use crate::checker::logic::{Citation, Linear, Variable};
+use crate::checker::logic::{Citation, Linear, Remainder, Variable};
 use crate::checker::read;
-use crate::checker::verify::{Proof, State, invariants, verify};
+use crate::checker::verify::{Proof, State, verify};
 
 /// The code of a file, as far as it passes the checker. With `proof`, each instruction has the
 /// facts that are new before it, and its goals with the facts that are cited for them.
-pub fn listing(file: &[u8], proof: bool) -> Result<String, Refusal> {
+pub fn listing(file: &[u8], proof: bool) -> Result<impl Display, Refusal> {
     let file = read(file)?;
-    let mut lister =
-        Lister { steps: file.steps(), proof, text: String::new(), shown: 0, names: Vec::new() };
-    // The listing ends where the checker would refuse.
-    let _ = verify(file.code(), &invariants(&file)?, &mut lister);
-    Ok(lister.text)
+    let claims = file.claims()?;
+    Ok(fmt::from_fn(move |text| {
+        let names =
+            (0..16).map(|number| NAMES.get(number).copied().unwrap_or_default().into()).collect();
+        let mut lister =
+            Lister { steps: file.steps(), proof, text, written: Ok(()), shown: 0, names };
+        // The listing ends where the checker would refuse.
+        let _ = verify(file.code(), &claims, &mut lister);
+        lister.written
+    }))
 }
 
-struct Lister<P> {
+struct Lister<'t, P> {
     steps: P,
     proof: bool,
-    text: String,
+    text: &'t mut dyn Write,
+    written: fmt::Result,
     /// The facts that have been shown.
     shown: usize,
     /// For each variable, the register that it is a value of, and which.
@@ -32,7 +38,7 @@ struct Lister<P> {
 
 const NAMES: [&str; 12] = ["eax", "ecx", "edx", "", "", "", "esi", "", "", "r9d", "r10d", "r11d"];
 
-impl<P: Proof> Proof for Lister<P> {
+impl<P: Proof> Proof for Lister<'_, P> {
     fn step(
         &mut self,
         goal: &Linear,
@@ -48,8 +54,17 @@ impl<P: Proof> Proof for Lister<P> {
                 if times == 1 { format!("#{fact}{own}") } else { format!("{times} * #{fact}{own}") }
             };
             let cited: Vec<_> = citations.iter().map(cite).collect();
-            let by = if cited.is_empty() { "no fact".into() } else { cited.join(" + ") };
-            let _ = writeln!(self.text, "{:8}goal {}, by {by}", "", self.inequality(goal));
+            let mut left = Remainder::default();
+            let by = match (
+                left.set(goal, facts, citations).is_some() && left.holds(),
+                cited.join(" + "),
+            ) {
+                (true, cited) if cited.is_empty() => "which always holds".into(),
+                (true, cited) => format!("by {cited}"),
+                (false, cited) if cited.is_empty() => "not proved".into(),
+                (false, cited) => format!("not proved by {cited}"),
+            };
+            self.line(&format!("{:8}goal {}, {by}", "", self.inequality(goal)));
         }
         Some(())
     }
@@ -63,7 +78,9 @@ impl<P: Proof> Proof for Lister<P> {
     ) {
         if anew {
             (self.shown, self.names) = (0, Vec::new());
-            self.text.push_str(if at == 0 { "" } else { "\n" });
+            if at > 0 {
+                self.line("");
+            }
         }
         for (&Variable(variable), name) in state.registers.iter().zip(NAMES) {
             self.names
@@ -76,16 +93,21 @@ impl<P: Proof> Proof for Lister<P> {
                     .map_or(name.into(), |turn| format!("{name}.{turn}"));
             }
         }
-        for (number, fact) in state.facts.iter().enumerate().skip(self.shown).filter(|_| self.proof)
+        for (number, fact) in
+            state.facts.iter().enumerate().skip(if self.proof { self.shown } else { usize::MAX })
         {
-            let _ = writeln!(self.text, "{:8}#{number} {}", "", self.inequality(fact));
+            self.line(&format!("{:8}#{number} {}", "", self.inequality(fact)));
         }
         self.shown = state.facts.len();
-        let _ = writeln!(self.text, "{at:04x}  {}", assembly(instruction, end));
+        self.line(&format!("{at:04x}  {}", assembly(instruction, end)));
     }
 }
 
-impl<P> Lister<P> {
+impl<P> Lister<'_, P> {
+    fn line(&mut self, line: &str) {
+        self.written = self.written.and_then(|()| writeln!(self.text, "{line}"));
+    }
+
     fn inequality(&self, linear: &Linear) -> String {
         let side = |sign: i64| {
             let term = |&(factor, Variable(variable)): &(i64, Variable)| {

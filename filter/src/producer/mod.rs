@@ -14,10 +14,11 @@ use mpl_runtime::{Build, ListWriter};
 
 use crate::checker::decode::Register;
 use crate::checker::file::{
-    CitedBuilder, ClaimBuilder, FilterFileBuilder, Invariant, InvariantBuilder, Step, StepBuilder,
+    CitedBuilder, ClaimBuilder, FilterFileBuilder, Invariant, InvariantBuilder, NO_REGISTER, Step,
+    StepBuilder,
 };
 use crate::checker::logic::Citation;
-use crate::checker::verify::{Claim, Invariants, NO_REGISTER, verify};
+use crate::checker::verify::{Claim, Invariants, verify};
 use crate::{Program, Refusal};
 
 /// Where the code tests the packet's length.

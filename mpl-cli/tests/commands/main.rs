@@ -230,7 +230,7 @@ fn a_compiled_filter_runs_only_if_it_is_safe_and_for_the_link() {
                 "dump --compiled - ../samples/tour.pcap",
                 compiled("filter compile - -o - --link raw")
             )
-            .contains("--link 1")
+            .contains("link type Raw, and a frame has Ethernet")
         );
     }
     // The length that is tested for.

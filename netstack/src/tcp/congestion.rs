@@ -190,7 +190,9 @@ mod tests {
         for round in 0..150u32 {
             cubic.grow(Time::ZERO + rtt * round, cubic.window(), cubic.window(), rtt);
             let expected = 0.4 * (f64::from(round + 1) / 10.0 - 9.086).powi(3) + 1000.0;
-            assert!((float(cubic.window()) / 1000.0 - expected).abs() < 1.0, "round {round}");
+            // At first the curve is below Reno's window, which then counts (section 4.3).
+            let expected = if round == 0 { 700.53 } else { expected };
+            assert!((float(cubic.window()) / 1000.0 - expected).abs() < 0.1, "round {round}");
         }
     }
 

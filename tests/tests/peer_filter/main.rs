@@ -127,11 +127,14 @@ fn expressions_select_what_libpcap_does_at_every_length() {
 
 #[test]
 fn fields_select_what_tshark_does() {
-    let capture = root("../shared/data/captures/zeek-wikipedia.pcap");
     for (ours, theirs) in [
         (
             "ipv4.ttl < 60 and tcp.syn and tcp.ack",
             "ip.ttl < 60 and tcp.flags.syn == 1 and tcp.flags.ack == 1",
+        ),
+        (
+            "vlan and vlan.id == 13 and vlan and vlan.id == 10 and udp",
+            "vlan.id == 13 and vlan.id == 10 and udp",
         ),
         ("dns.response or ipv6.hop_limit == 1", "dns.flags.response == 1 or ipv6.hlim == 1"),
         (
@@ -139,6 +142,10 @@ fn fields_select_what_tshark_does() {
             "arp.src.proto_ipv4 == 141.142.220.0/24 or udp.length > 58",
         ),
     ] {
+        let capture = root(&format!(
+            "../shared/data/captures/{}.pcap",
+            if ours.contains("vlan") { "zeek-q-in-q" } else { "zeek-wikipedia" }
+        ));
         let shown = output(Command::new(program("mpl")).args(["dump", "-f", ours]).arg(&capture));
         let expected = output(
             Command::new("tshark")
@@ -180,6 +187,7 @@ fn the_checker_reads_code_as_objdump_does() {
         assert_eq!(
             listing(&compiled, false)
                 .unwrap()
+                .to_string()
                 .lines()
                 .filter(|line| !line.is_empty())
                 .map(plain)
