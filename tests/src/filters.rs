@@ -6,7 +6,7 @@ ip; ip6; arp; rarp; tcp; udp; sctp; icmp; icmp6; igmp; igrp; pim; vrrp; esp; ah;
 not ip; not tcp; not ip6 and not arp; tcp or udp; ip and tcp; ip6 and udp; ! icmp && ! udp; tcp || arp
 tcp or udp and ip6; ip6 and udp or tcp; tcp or (udp and ip6); not (tcp or udp); not not tcp; (((ip)))
 ip proto 6; ip proto \tcp; ip proto \udp; ip proto \icmp; ip proto 47; ip6 proto 58; ip6 proto 17; ip6 proto 0; proto 89; proto \tcp or \udp
-ip6 proto ipv6-icmp; ip proto igmp or rsvp; host 192.168.001.001; host 0xc0a80101
+ip6 proto ipv6-icmp; ip proto \igmp or rsvp; host 192.168.001.001; host 0xc0a80101
 ether proto 0x0806; ether proto \ip; ether proto \ip6; ether proto \arp; ether proto 0x888e; ether proto 0x42; ether proto 0xaa; link proto 2048
 host 192.168.1.1; src host 192.168.1.1; dst host 192.168.1.1; src 141.142.220.118; dst 208.80.152.3; host 127.0.0.1; host 0.0.0.0
 src or dst host 141.142.2.2; src and dst host 127.0.0.1; dst or src 10.0.0.1; ip host 192.168.1.1; arp host 192.168.1.1; rarp host 10.0.0.1
