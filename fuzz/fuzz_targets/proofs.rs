@@ -43,10 +43,14 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     unsafe {
         let child = libc::fork();
         if child == 0 {
+            libc::signal(libc::SIGALRM, libc::SIG_DFL);
             libc::alarm(10);
             libc::_exit(i32::from(!behaves(&filter, input)));
         }
-        assert_eq!(libc::waitpid(child, &mut status, 0), child);
+        // libFuzzer's own timer interrupts the wait.
+        while libc::waitpid(child, &raw mut status, 0) < 0 {
+            assert_eq!(std::io::Error::last_os_error().kind(), std::io::ErrorKind::Interrupted);
+        }
     }
     assert_eq!(status, 0, "{}", melange_filter::listing(&file, true).unwrap());
 });
