@@ -34,6 +34,8 @@ impl Register {
     pub(crate) const EDX: Self = Self(2);
     /// The packet's length.
     pub(crate) const ESI: Self = Self(6);
+    pub(crate) const R9D: Self = Self(9);
+    pub(crate) const R10D: Self = Self(10);
 
     pub(crate) const fn new(number: u8) -> Result<Self, Breach> {
         if matches!(number, 0..=2 | 6 | 9..=11) { Ok(Self(number)) } else { Err(Breach::Register) }

@@ -73,9 +73,10 @@ impl<'t> Parser<'t> {
     pub(super) fn primitive(&mut self) -> Result<Condition, Error> {
         let word = self.cursor.compound();
         let lower = word.to_ascii_lowercase();
-        let layer = match (lower.as_str(), names::network(&lower), names::transport(&lower)) {
-            ("ether" | "link", ..) => Some(Layer::Link),
-            (_, network, transport) => network
+        let transport = names::transport(&lower);
+        let layer = match lower.as_str() {
+            "ether" | "link" => Some(Layer::Link),
+            name => names::network(name)
                 .map(Layer::Network)
                 .or(transport.map(|(protocol, _)| Layer::Transport(protocol))),
         };
@@ -124,8 +125,7 @@ impl<'t> Parser<'t> {
                     self.known_link(word).map(|()| self.layout.carries(protocol))
                 }
                 (Some(Layer::Transport(protocol)), _) => {
-                    let versions =
-                        names::transport(&lower).map_or(&[][..], |(_, versions)| versions);
+                    let versions = transport.map_or(&[][..], |(_, versions)| versions);
                     self.known_link(word).map(|()| {
                         Condition::Any(
                             versions

@@ -13,20 +13,13 @@ use crate::program::{Operand, Operator, Step, Test};
 const A: Register = Register::EAX;
 const X: Register = Register::ECX;
 const LENGTH: Register = Register::ESI;
-const SPARE: Register = extended(9);
+const SPARE: Register = Register::R9D;
 /// Where the length on the wire is kept from a division.
-const KEPT: Register = extended(10);
+const KEPT: Register = Register::R10D;
 /// Facts are forgotten after so many steps, which keeps the search for each proof short.
 const STRETCH: usize = 24;
 /// The place of the code that rejects.
 const REJECT: usize = usize::MAX;
-
-const fn extended(number: u8) -> Register {
-    match Register::new(number) {
-        Ok(register) => register,
-        Err(_) => A,
-    }
-}
 
 struct Generator<'a> {
     steps: &'a [Step],
