@@ -34,7 +34,9 @@ impl Register {
     pub(crate) const EDX: Self = Self(2);
     /// The packet's length.
     pub(crate) const ESI: Self = Self(6);
+    #[cfg(feature = "producer")]
     pub(crate) const R9D: Self = Self(9);
+    #[cfg(feature = "producer")]
     pub(crate) const R10D: Self = Self(10);
 
     pub(crate) const fn new(number: u8) -> Result<Self, Breach> {

@@ -1,0 +1,212 @@
+//! How a domain describes the channels that it wants.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use melange_filter::{Checked, LinkType};
+
+use crate::{Error, MacAddr, Spec};
+
+slotmap::new_key_type! {
+    /// Names an input channel until it is closed.
+    pub struct InputId;
+    /// Names an output channel until it is closed.
+    pub struct OutputId;
+}
+
+/// The other end of a packet, at the layer of its channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Address {
+    /// Of a frame. One that is sent has its addresses in it, and this is ignored.
+    Ethernet(MacAddr),
+    /// Of an IP packet.
+    Ip(IpAddr),
+    /// Of a datagram.
+    Udp(SocketAddr),
+}
+
+/// A packet in an upcall.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Packet<'a> {
+    /// Its sender.
+    pub from: Address,
+    /// What the channel's last protocol carries. It may be edited, and sent on.
+    pub payload: &'a mut [u8],
+}
+
+/// Which packets an input channel takes.
+///
+/// A packet goes to one channel. Those for frames are asked first. Otherwise the spec that names
+/// more comes first, then a channel with a filter, then the one whose keys have more bits, then one
+/// that lists its senders, and then the older.
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub(crate) spec: Spec,
+    pub(crate) keys: Vec<Key>,
+    pub(crate) filter: Option<Filter>,
+    pub(crate) senders: Option<BTreeSet<Address>>,
+    pub(crate) buffer: usize,
+}
+
+impl Input {
+    /// All packets of `spec`, with a buffer of 256 KiB.
+    pub fn new(spec: Spec) -> Self {
+        Self { spec, keys: Vec::new(), filter: None, senders: None, buffer: 256 << 10 }
+    }
+
+    /// Only those that also match `key`.
+    #[must_use]
+    pub fn key(mut self, key: Key) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// Only those that `filter` selects.
+    #[must_use]
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter: Some(filter), ..self }
+    }
+
+    /// Only those from `senders`.
+    #[must_use]
+    pub fn from(self, senders: impl IntoIterator<Item = Address>) -> Self {
+        Self { senders: Some(senders.into_iter().collect()), ..self }
+    }
+
+    /// The bytes that may wait for their upcall, with 64 more for each packet; the rest is dropped.
+    /// Twice this is taken from the memory pool, as one buffer fills while another is read.
+    #[must_use]
+    pub fn buffer(self, bytes: usize) -> Self {
+        Self { buffer: bytes, ..self }
+    }
+}
+
+/// A test of some bytes of the payload. A packet that is too short fails it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    offset: usize,
+    length: usize,
+    value: u64,
+    mask: u64,
+}
+
+impl Key {
+    /// The `length` bytes at `offset`, as a big-endian number under `mask`, are `value`.
+    pub fn new(offset: usize, length: usize, value: u64, mask: u64) -> Result<Self, Error> {
+        let mask = mask & number([0xff; 8].get(..length).ok_or(Error::BadKey)?);
+        if length == 0 || value & !mask != 0 {
+            return Err(Error::BadKey);
+        }
+        Ok(Self { offset, length, value, mask })
+    }
+
+    pub(crate) fn matches(&self, payload: &[u8]) -> bool {
+        let bytes = payload.get(self.offset..).and_then(|rest| rest.get(..self.length));
+        bytes.is_some_and(|bytes| number(bytes) & self.mask == self.value)
+    }
+
+    pub(crate) fn bits(&self) -> u32 {
+        self.mask.count_ones()
+    }
+}
+
+fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+/// A proof-carrying filter, as native code. It sees the whole packet, with its headers.
+///
+/// Linux does not show the headers on a UDP link, so there they are made up from the addresses and
+/// the ports.
+#[derive(Clone)]
+pub struct Filter {
+    code: Arc<Selects>,
+    /// The bytes of a frame that come before what it reads.
+    skip: usize,
+}
+
+type Selects = dyn Fn(&[u8]) -> bool + Send + Sync;
+
+pub(crate) const ETHERNET_HEADER: usize = 14;
+
+impl Filter {
+    /// Checks the proof in a file from `mpl filter compile`, and loads its code. The file may come
+    /// from anyone. It must be for Ethernet or for raw IP.
+    pub fn load(file: &[u8]) -> Result<Self, Error> {
+        let checked = melange_filter::check(file).map_err(bad_filter)?;
+        let skip = match checked.link() {
+            LinkType::ETHERNET => 0,
+            LinkType::RAW => ETHERNET_HEADER,
+            _ => return Err(bad_filter("it is for neither Ethernet nor raw IP")),
+        };
+        Ok(Self { code: native(&checked)?, skip })
+    }
+
+    pub(crate) fn matches(&self, frame: &[u8]) -> bool {
+        (self.code)(frame.get(self.skip..).unwrap_or_default())
+    }
+}
+
+fn native(checked: &Checked) -> Result<Arc<Selects>, Error> {
+    cfg_select! {
+        all(unix, target_arch = "x86_64") => {
+            let filter = checked.load().map_err(bad_filter)?;
+            Ok(Arc::new(move |packet| filter.matches(packet, packet.len())))
+        }
+        _ => {
+            let _ = checked;
+            Err(bad_filter("it runs only on x86-64"))
+        }
+    }
+}
+
+fn bad_filter(cause: impl fmt::Display) -> Error {
+    Error::BadFilter(cause.to_string())
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter").finish_non_exhaustive()
+    }
+}
+
+/// Where an output channel sends.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub(crate) spec: Spec,
+    pub(crate) to: Option<Address>,
+    pub(crate) rate: Option<u64>,
+}
+
+impl Output {
+    /// A channel that adds the headers of `spec`, and is told the destination of each packet.
+    pub fn new(spec: Spec) -> Self {
+        Self { spec, to: None, rate: None }
+    }
+
+    /// One that sends only to `address`.
+    #[must_use]
+    pub fn to(self, address: Address) -> Self {
+        Self { to: Some(address), ..self }
+    }
+
+    /// Reserves so many bytes a second of the domain's bandwidth, and holds the channel to them.
+    /// Channels that reserve nothing share what is left. A packet counts as 64 bytes more.
+    #[must_use]
+    pub fn rate(self, bytes_per_second: u64) -> Self {
+        Self { rate: Some(bytes_per_second), ..self }
+    }
+}
+
+/// What has happened to the packets of an input channel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Those that were for it.
+    pub matched: u64,
+    /// Those of them that found its buffer full, or that its cut-through could not send.
+    pub dropped: u64,
+}

@@ -1,0 +1,255 @@
+//! The calls of a domain.
+
+use std::io;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use crate::error::checked_name;
+use crate::kernel::{DomainId, Kernel, Timer};
+use crate::memory::Pool;
+use crate::node::Shared;
+use crate::{
+    Address, Counts, Credential, Error, Files, Input, InputId, Limits, Output, OutputId, Packet,
+    Reservation,
+};
+
+/// What a timer takes from the pool, beyond the size of its closure.
+const TIMER_COST: usize = 128;
+
+/// A domain: the unit of admission, accounting and scheduling. Its clones are the same domain, and
+/// dropping them does not end it. Any thread may call it.
+#[derive(Clone, Debug)]
+pub struct Domain {
+    pub(crate) node: Weak<Shared>,
+    pub(crate) id: DomainId,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) ending: Arc<OnceLock<Ending>>,
+}
+
+/// Why a domain has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each has its message")]
+pub enum Ending {
+    #[error("it was asked to end")]
+    Asked,
+    #[error("its parent ended")]
+    Orphaned,
+    #[error("its credential was revoked")]
+    Revoked,
+    #[error("its memory pool stayed over its limit")]
+    Hoarded,
+    #[error("an upcall took more CPU time than it may")]
+    Spun,
+    #[error("an upcall panicked")]
+    Panicked,
+    #[error("its node was dropped")]
+    NodeDropped,
+}
+
+/// What a domain has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// The time that its upcalls have taken.
+    pub cpu: Duration,
+    /// The bytes that are now taken from its memory pool.
+    pub memory: usize,
+    /// The bytes of the payloads that it has sent.
+    pub sent: u64,
+}
+
+/// Names a timer until it fires.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TimerId {
+    pub(crate) due: Duration,
+    pub(crate) serial: u64,
+}
+
+impl Domain {
+    pub(crate) fn admit(
+        node: &Arc<Shared>,
+        parent: Option<DomainId>,
+        credential: &Credential,
+        name: &str,
+        limits: Limits,
+    ) -> Result<Self, Error> {
+        let name = checked_name(name)?;
+        if credential.node.as_ptr() != Arc::as_ptr(node) {
+            return Err(Error::BadCredential);
+        }
+        node.with(|kernel| kernel.domains.admit(parent, credential, name, limits))
+    }
+
+    /// Admits a child, which ends with this domain. It draws on the grant of `credential`, and
+    /// takes nothing from its parent.
+    pub fn admit_child(
+        &self,
+        credential: &Credential,
+        name: &str,
+        limits: Limits,
+    ) -> Result<Self, Error> {
+        Self::admit(
+            &self.node.upgrade().ok_or(Error::Ended)?,
+            Some(self.id),
+            credential,
+            name,
+            limits,
+        )
+    }
+
+    /// Ends its children and then itself. Its channels close, and no more of its upcalls start.
+    pub fn end(&self) {
+        // It may have ended already.
+        let _ = self.call(|kernel, _| {
+            kernel.end(self.id, Ending::Asked);
+            Ok(())
+        });
+    }
+
+    /// Why it has ended, if it has.
+    pub fn ending(&self) -> Option<Ending> {
+        self.ending.get().copied()
+    }
+
+    /// Blocks until it ends.
+    pub fn wait(&self) -> Ending {
+        *self.ending.wait()
+    }
+
+    /// What it has used so far.
+    pub fn usage(&self) -> Result<Usage, Error> {
+        self.call(|kernel, _| Ok(kernel.domains.get(self.id)?.usage()))
+    }
+
+    /// The node's [time](crate::Clock::now).
+    pub fn now(&self) -> Duration {
+        self.node.upgrade().map(|node| node.clock.now()).unwrap_or_default()
+    }
+
+    /// The node's [date](crate::Clock::date).
+    pub fn date(&self) -> Duration {
+        self.node.upgrade().map(|node| node.clock.date()).unwrap_or_default()
+    }
+
+    /// Opens an input channel. `upcall` gets its packets in order, one at a time.
+    pub fn open_input(
+        &self,
+        input: Input,
+        upcall: impl FnMut(&Self, Packet<'_>) + Send + 'static,
+    ) -> Result<InputId, Error> {
+        let mut upcall = Some(Box::new(upcall) as _);
+        self.call(|kernel, _| kernel.open_input(self.id, input, &mut upcall))
+    }
+
+    /// Opens an output channel.
+    pub fn open_output(&self, output: Output) -> Result<OutputId, Error> {
+        self.call(|kernel, _| kernel.open_output(self.id, output))
+    }
+
+    /// Opens a cut-through: the payloads of `input` go to `output` with no buffer and no upcall.
+    pub fn open_cut_through(
+        &self,
+        input: Input,
+        output: Output,
+    ) -> Result<(InputId, OutputId), Error> {
+        self.call(|kernel, _| kernel.open_cut_through(self.id, input, output))
+    }
+
+    /// Makes a cut-through of two channels, or with `None` parts them again.
+    pub fn splice(&self, input: InputId, output: Option<OutputId>) -> Result<(), Error> {
+        self.call(|kernel, _| kernel.channels.splice(self.id, input, output))
+    }
+
+    /// Closes an input channel, and drops what waits in it.
+    pub fn close_input(&self, input: InputId) -> Result<(), Error> {
+        self.call(|kernel, _| kernel.close_input(self.id, input))
+    }
+
+    /// Closes an output channel, and parts it from any input.
+    pub fn close_output(&self, output: OutputId) -> Result<(), Error> {
+        self.call(|kernel, _| kernel.close_output(self.id, output))
+    }
+
+    /// What has happened to the packets of `input`.
+    pub fn counts(&self, input: InputId) -> Result<Counts, Error> {
+        self.call(|kernel, _| kernel.channels.counts(self.id, input))
+    }
+
+    /// Sends to the channel's own destination. The packet leaves when the turn ends.
+    pub fn send(&self, output: OutputId, payload: &[u8]) -> Result<(), Error> {
+        self.call(|kernel, node| kernel.send(&*node.clock, self.id, output, None, payload))
+    }
+
+    /// Sends to `to`.
+    pub fn send_to(&self, output: OutputId, to: Address, payload: &[u8]) -> Result<(), Error> {
+        self.call(|kernel, node| kernel.send(&*node.clock, self.id, output, Some(to), payload))
+    }
+
+    /// Makes one upcall after `delay`.
+    pub fn after(
+        &self,
+        delay: Duration,
+        upcall: impl FnOnce(&Self) + Send + 'static,
+    ) -> Result<TimerId, Error> {
+        let room = self.pool.take(size_of_val(&upcall).saturating_add(TIMER_COST))?;
+        let mut timer = Some(Timer::Upcall(Box::new(upcall), room));
+        self.call(|kernel, node| kernel.start_timer(self.id, node.clock.now(), delay, &mut timer))
+    }
+
+    /// Stops a timer, unless it is due already.
+    pub fn cancel(&self, timer: TimerId) {
+        // The timers of a domain that has ended are gone.
+        let _ = self.call(|kernel, _| kernel.cancel_timer(self.id, timer));
+    }
+
+    /// Takes bytes from the memory pool, and refuses if they would pass its limit.
+    pub fn try_reserve(&self, bytes: usize) -> Result<Reservation, Error> {
+        self.pool.take(bytes)
+    }
+
+    /// Takes bytes from the memory pool, and refuses only if they would pass twice its limit. When
+    /// the limit is passed, each domain of the pool gets its [callback](Self::on_memory_limit). If
+    /// the pool is over the limit a second later, they are all ended.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, Error> {
+        let (reservation, excess) = self.pool.overdraw(bytes)?;
+        if excess {
+            self.call(|kernel, node| {
+                kernel.warn_of_memory(&self.pool, node.clock.now());
+                Ok(())
+            })?;
+        }
+        Ok(reservation)
+    }
+
+    /// Sets the upcall that is to free memory when the pool passes its limit.
+    pub fn on_memory_limit(
+        &self,
+        upcall: impl Fn(&Self) + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let mut upcall = Some(Arc::new(upcall) as _);
+        self.call(|kernel, _| {
+            std::mem::swap(&mut kernel.domains.get(self.id)?.on_memory_limit, &mut upcall);
+            Ok(())
+        })
+    }
+
+    /// Its files, if its grant has a directory.
+    pub fn files(&self) -> io::Result<Arc<Files>> {
+        let home = self.call(|kernel, _| Ok(kernel.domains.get(self.id)?.home.clone()));
+        home.map_err(io::Error::other)?.files(&self.ending)
+    }
+
+    /// A closure that a call may refuse is lent to it, so that it is dropped outside the lock.
+    fn call<R>(
+        &self,
+        call: impl FnOnce(&mut Kernel, &Shared) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let node = self.node.upgrade().ok_or(Error::Ended)?;
+        node.with(|kernel| {
+            let result = call(kernel, &node);
+            kernel.call_for_a_thread();
+            result
+        })
+    }
+}

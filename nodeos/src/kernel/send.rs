@@ -1,0 +1,111 @@
+//! The way out, and the limits on it.
+
+use mpl_runtime::Build;
+
+use super::{DomainId, Kernel};
+use crate::anep::{AnepBuilder, AnepOverrides};
+use crate::bucket::Bucket;
+use crate::queue::OVERHEAD;
+use crate::spec::Layer;
+use crate::{Address, Clock, Error, OutputId};
+
+/// The most that one domain may have in the outbox.
+const BACKLOG: usize = 8 << 20;
+const ANEP_HEADER: usize = 8;
+
+/// What a domain has sent and reserved.
+#[derive(Default)]
+pub(super) struct Traffic {
+    pub(super) sent: u64,
+    reserved: u64,
+    /// For the channels that have reserved nothing.
+    bucket: Bucket,
+    /// For those that have, together.
+    whole: Bucket,
+    /// Which filling of the outbox it last added to, and how much.
+    backlog: (u64, usize),
+}
+
+impl Traffic {
+    pub(super) fn reserve(&mut self, rate: u64, bandwidth: Option<u64>) -> Result<(), Error> {
+        if let Some(bandwidth) = bandwidth {
+            let sum = self.reserved.checked_add(rate).filter(|&sum| sum <= bandwidth);
+            self.reserved = sum.ok_or(Error::NotGranted("bandwidth"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, rate: u64) {
+        self.reserved = self.reserved.saturating_sub(rate);
+    }
+}
+
+impl Kernel {
+    pub(crate) fn send(
+        &mut self,
+        clock: &dyn Clock,
+        owner: DomainId,
+        output: OutputId,
+        to: Option<Address>,
+        payload: &[u8],
+    ) -> Result<(), Error> {
+        let (record, channels) = (self.domains.get(owner)?, &mut self.channels);
+        let outlet = channels
+            .outputs
+            .get_mut(output)
+            .filter(|it| it.owner == owner)
+            .ok_or(Error::NoChannel)?;
+        if to.zip(outlet.output.to).is_some_and(|(asked, own)| asked != own) {
+            return Err(Error::BadDestination);
+        }
+        let (traffic, cost) = (&mut record.traffic, payload.len().saturating_add(OVERHEAD));
+        let backlog = if traffic.backlog.0 == channels.flushes { traffic.backlog.1 } else { 0 };
+        if backlog > BACKLOG {
+            return Err(Error::Backlog);
+        }
+        let admitted = match (outlet.output.rate, record.limits.bandwidth) {
+            (None, None) => true,
+            // A channel's bucket is new when it is opened, so the domain's as a whole is asked too.
+            (Some(rate), whole) => {
+                let now = clock.now();
+                outlet.bucket.admit(now, cost, rate)
+                    && whole.is_none_or(|whole| traffic.whole.admit(now, cost, whole))
+            }
+            (None, Some(whole)) => {
+                traffic.bucket.admit(clock.now(), cost, whole.saturating_sub(traffic.reserved))
+            }
+        };
+        if !admitted {
+            return Err(Error::OverRate);
+        }
+
+        let (layer, mut room) = (outlet.output.spec.layer, [0; ANEP_HEADER]);
+        let header = match layer {
+            Layer::Udp { anep: Some(type_id), .. } => anep_header(type_id, payload, &mut room)?,
+            _ => &[],
+        };
+        let interface = channels.interfaces.get_mut(outlet.interface).ok_or(Error::NoChannel)?;
+        let way = (layer, to.or(outlet.output.to));
+        interface.send(
+            || clock.now(),
+            way,
+            (header, payload),
+            (outlet.interface, &mut channels.outbox),
+        )?;
+        if let Some(due) = interface.deadline() {
+            self.scheduler.wake_by(due);
+        }
+        traffic.sent = traffic.sent.saturating_add(payload.len() as u64);
+        traffic.backlog = (channels.flushes, backlog.saturating_add(cost));
+        Ok(())
+    }
+}
+
+/// The header alone, so that the payload is copied only once.
+fn anep_header<'r>(type_id: u16, payload: &[u8], room: &'r mut [u8]) -> Result<&'r [u8], Error> {
+    let length =
+        u16::try_from(payload.len().saturating_add(ANEP_HEADER)).or(Err(Error::TooLarge))?;
+    let overrides = AnepOverrides { length: Some(length), ..Default::default() };
+    let header = AnepBuilder { type_id, overrides, ..Default::default() }.build(room);
+    header.map(|header| &*header).or(Err(Error::TooLarge))
+}

@@ -1,0 +1,195 @@
+//! A node as a Linux process.
+//!
+//! Each link has a thread, which reads a batch of packets, makes their upcalls and sends what
+//! those give, so that a packet changes neither thread nor core. Idle threads run timers, and the
+//! domains that a link's thread leaves waiting. `watchdog` replaces a thread whose upcall does not
+//! return.
+
+mod tap;
+mod udp;
+mod watchdog;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::kernel::Kernel;
+use crate::{EthernetSettings, InterfaceId, Node, Outbox, SystemClock};
+use watchdog::Worker;
+
+/// The most packets in one system call.
+const BATCH: usize = 64;
+/// The most batches that are read between two turns, while domains wait. A domain's flood is then
+/// dropped at its own channel, and not in the socket, which all share.
+const CATCH_UP: usize = 8;
+
+/// A node with its links, before it runs.
+#[derive(Debug)]
+pub struct Driver {
+    node: Node,
+    links: Vec<(InterfaceId, Link)>,
+}
+
+#[derive(Debug)]
+enum Link {
+    Udp(udp::Socket),
+    Tap(tap::Tap),
+}
+
+/// A node that runs until this is dropped.
+#[derive(Debug)]
+#[must_use = "the node stops at once"]
+pub struct Running {
+    machine: Arc<Machine>,
+    watchdog: Option<JoinHandle<()>>,
+}
+
+#[derive(Debug)]
+struct Machine {
+    node: Node,
+    links: Vec<(InterfaceId, Link)>,
+    /// Locked while packets are sent, so that they keep their order.
+    outbox: Mutex<Outbox>,
+    stopping: AtomicBool,
+}
+
+/// What a thread is for.
+#[derive(Clone, Copy, Debug)]
+enum Role {
+    Link(usize),
+    Idle,
+}
+
+impl Default for Driver {
+    /// As many upcalls run at once as the process has processors.
+    fn default() -> Self {
+        Self::new(std::thread::available_parallelism().map_or(1, Into::into))
+    }
+}
+
+impl Driver {
+    /// A node on which `threads` upcalls run at once.
+    pub fn new(threads: usize) -> Self {
+        Self { node: Node::new(SystemClock::default(), threads), links: Vec::new() }
+    }
+
+    /// The node, to admit domains to, now or while it runs.
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// Adds the interface `name`, a UDP socket, and returns where it is bound.
+    pub fn bind_udp(&mut self, name: &str, address: SocketAddr) -> io::Result<SocketAddr> {
+        let (socket, local) = udp::Socket::bind(address)?;
+        self.links
+            .push((self.node.add_udp(name, local).map_err(io::Error::other)?, Link::Udp(socket)));
+        Ok(local)
+    }
+
+    /// Adds the interface `name`, on the tap device `device`, with a random Ethernet address. A
+    /// device that does not exist is made.
+    pub fn open_tap(
+        &mut self,
+        name: &str,
+        device: &str,
+        settings: EthernetSettings,
+    ) -> io::Result<()> {
+        let tap = tap::Tap::open(device)?;
+        let (mut mac, mut secret) = ([2; 6], [0; 16]);
+        for bytes in [&mut mac[1..], &mut secret] {
+            rustix::rand::getrandom(bytes, rustix::rand::GetRandomFlags::empty())?;
+        }
+        let id = self.node.add_ethernet(name, settings, (mac.into(), tap.mtu()), secret);
+        self.links.push((id.map_err(io::Error::other)?, Link::Tap(tap)));
+        Ok(())
+    }
+
+    /// Starts the threads.
+    pub fn start(self) -> io::Result<Running> {
+        let idle = self.node.0.with(|kernel| kernel.scheduler.threads());
+        let roles =
+            (0..self.links.len()).map(Role::Link).chain(std::iter::repeat_n(Role::Idle, idle));
+        let machine = Machine {
+            node: self.node,
+            links: self.links,
+            outbox: Mutex::default(),
+            stopping: false.into(),
+        };
+        let mut running = Running { machine: Arc::new(machine), watchdog: None };
+        let workers =
+            roles.map(|role| Worker::start(&running.machine, role)).collect::<io::Result<_>>()?;
+        let (machine, thread) =
+            (running.machine.clone(), std::thread::Builder::new().name("watchdog".into()));
+        running.watchdog = Some(thread.spawn(move || watchdog::watch(&machine, workers))?);
+        Ok(running)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.machine.node.0.with(|_| self.machine.stopping.store(true, Relaxed));
+        self.machine.node.0.alarm.notify_all();
+        for (_, link) in &self.machine.links {
+            if let Link::Udp(socket) = link {
+                socket.stop_reading();
+            }
+        }
+        drop(self.watchdog.take().map(JoinHandle::join));
+    }
+}
+
+impl Machine {
+    /// The life of a thread, until the node stops or another takes its place.
+    fn work(&self, role: Role, replaced: &AtomicBool) {
+        let (mut reader, mut writer) = (udp::Reader::default(), udp::Writer::default());
+        let (mut frame, mut busy) = (Vec::new(), false);
+        let link = if let Role::Link(index) = role { self.links.get(index) } else { None };
+        while !self.stopping.load(Relaxed) && !replaced.load(Relaxed) {
+            for batch in 0..if busy { CATCH_UP } else { 1 } {
+                let wait = !busy && batch == 0;
+                let count = match link {
+                    Some((id, Link::Udp(socket))) => reader.read(socket, wait, &self.node, *id),
+                    Some((id, Link::Tap(tap))) => tap.read(&mut frame, wait, &self.node, *id),
+                    None => self.sleep(),
+                };
+                if count < BATCH {
+                    break;
+                }
+            }
+            busy = self.node.run_turn();
+            self.flush(&mut writer);
+        }
+        // Its last turn may have left work for others.
+        self.node.0.with(Kernel::call_for_a_thread);
+    }
+
+    /// Waits until there is something to do. It has read no packet.
+    fn sleep(&self) -> usize {
+        let shared = &self.node.0;
+        let mut kernel = shared.kernel.lock();
+        let (now, hour) = (shared.clock.now(), Duration::from_hours(1));
+        let until = kernel.deadline().unwrap_or(Duration::MAX).min(now.saturating_add(hour));
+        if until > now && !self.stopping.load(Relaxed) {
+            kernel.scheduler.sleep_until(until);
+            shared.alarm.wait_for(&mut kernel, until.saturating_sub(now));
+        }
+        0
+    }
+
+    fn flush(&self, writer: &mut udp::Writer) {
+        let mut outbox = self.outbox.lock();
+        self.node.poll_transmit(&mut outbox);
+        for (id, link) in &self.links {
+            let packets = outbox.iter().filter(|packet| packet.interface == *id);
+            match link {
+                Link::Udp(socket) => writer.send(socket, packets),
+                Link::Tap(tap) => packets.for_each(|packet| tap.send(packet.bytes)),
+            }
+        }
+    }
+}

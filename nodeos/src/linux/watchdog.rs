@@ -1,0 +1,102 @@
+//! Keeps the node going when an upcall does not return.
+//!
+//! Safe Rust cannot stop a thread. So a turn that is seen twice is set aside, and a new thread takes
+//! over from its own. Its domain is ended once it has used too much CPU time, which a process that
+//! is suspended or starved does not, and its thread then runs at the lowest priority.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use nix::time::ClockId;
+use rustix::process::Pid;
+
+use super::{Machine, Role};
+use crate::kernel::Running;
+
+const TICK: Duration = Duration::from_millis(20);
+const LOWEST_PRIORITY: i32 = 19;
+
+pub(super) struct Worker {
+    thread: JoinHandle<()>,
+    role: Role,
+    state: Arc<State>,
+}
+
+#[derive(Default)]
+struct State {
+    id: OnceLock<Pid>,
+    replaced: AtomicBool,
+}
+
+/// A thread that has been replaced, and ends when its upcall returns.
+struct Stuck {
+    worker: Worker,
+    turn: Running,
+    /// Its CPU time when it was replaced.
+    since: Duration,
+}
+
+impl Worker {
+    pub(super) fn start(machine: &Arc<Machine>, role: Role) -> io::Result<Self> {
+        let (machine, state) = (machine.clone(), Arc::<State>::default());
+        let own = state.clone();
+        let thread = std::thread::Builder::new().name("node".into()).spawn(move || {
+            own.id.get_or_init(rustix::thread::gettid);
+            machine.work(role, &own.replaced);
+        })?;
+        Ok(Self { thread, role, state })
+    }
+
+    fn cpu_time(&self) -> Option<Duration> {
+        // The clock that `pthread_getcpuclockid` gives: `CPUCLOCK_SCHED`, of one thread.
+        let clock = !self.state.id.get()?.as_raw_nonzero().get() << 3 | 6;
+        ClockId::from_raw(clock).now().ok().map(Into::into)
+    }
+}
+
+pub(super) fn watch(machine: &Arc<Machine>, mut workers: Vec<Worker>) {
+    let (node, mut seen, mut stuck) = (&machine.node.0, Vec::new(), Vec::new());
+    // A thread that is stuck at the end is left behind, and all others are waited for.
+    while !workers.iter().all(|worker| worker.thread.is_finished()) {
+        std::thread::sleep(TICK);
+        let running = node.with(|kernel| kernel.scheduler.running().to_vec());
+        for &turn in running.iter().filter(|turn| seen.contains(*turn)) {
+            let Some(worker) = workers.iter_mut().find(|it| it.thread.thread().id() == turn.thread)
+            else {
+                continue;
+            };
+            match Worker::start(machine, worker.role) {
+                Ok(successor) => {
+                    let worker = std::mem::replace(worker, successor);
+                    worker.state.replaced.store(true, Relaxed);
+                    node.with(|kernel| kernel.scheduler.set_aside(turn));
+                    stuck.push(Stuck {
+                        since: worker.cpu_time().unwrap_or_default(),
+                        worker,
+                        turn,
+                    });
+                }
+                Err(error) => tracing::error!("cannot replace a thread that is stuck: {error}"),
+            }
+        }
+        seen = running;
+        stuck.retain(|Stuck { worker, turn, since }| {
+            let Some(time) = worker.cpu_time().filter(|_| !worker.thread.is_finished()) else {
+                return false;
+            };
+            let lives = node.with(|kernel| kernel.judge(*turn, time.saturating_sub(*since)));
+            if !lives
+                && let Err(error) = rustix::process::setpriority_process(
+                    worker.state.id.get().copied(),
+                    LOWEST_PRIORITY,
+                )
+            {
+                tracing::warn!("cannot lower the priority of a thread that is stuck: {error}");
+            }
+            lives
+        });
+    }
+}
