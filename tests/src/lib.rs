@@ -11,6 +11,7 @@
 pub mod dns;
 pub mod filters;
 pub mod net;
+pub mod plan;
 mod specs;
 pub mod ssh;
 

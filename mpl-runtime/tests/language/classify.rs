@@ -124,3 +124,16 @@ fn an_inner_classify_derives_its_own_tag() {
     let leaf = TreeBranchLeafBuilder::Right(9);
     assert_eq!(built(&TreeBodyBuilder::Branch { leaf }), [1, 2, 9]);
 }
+
+#[test]
+fn the_one_field_of_an_arm_may_have_bounds() {
+    use mpl_runtime::Build;
+    mpl! { packet Part { tag: byte; classify (tag) { 0 => Tuple(byte min(2)), 1 => Empty } } }
+    assert!(matches!(Part::parse(&[0, 2]).unwrap().body(), PartBody::Tuple(2)));
+    assert_eq!(
+        Part::parse(&[0, 1]).unwrap_err().kind(),
+        mpl_runtime::ErrorKind::Malformed(Cause::BelowMin)
+    );
+    assert!(PartBodyBuilder::Tuple(1).to_bytes().is_err());
+    mpl_runtime::laws::check::<Part>();
+}

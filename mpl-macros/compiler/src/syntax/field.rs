@@ -62,12 +62,7 @@ impl Parser<'_> {
         if matches!(ty, Type::Classify { .. } | Type::Broken) {
             input.parse::<Option<Token![;]>>()?;
         } else {
-            // A word before a colon is the next field's name.
-            while input.peek(Ident::peek_any) && !input.peek2(Token![:]) {
-                let word = Ident::parse_any(input)?;
-                let attr = self.attribute(&word, input)?;
-                statement.attrs.push((word, attr));
-            }
+            self.attributes(input, &mut statement.attrs)?;
             if input.parse::<Option<Token![;]>>()?.is_none() {
                 let what = format!("expected `;` after the field `{}`", statement.name.unraw());
                 self.errors.report(
@@ -228,8 +223,19 @@ impl Parser<'_> {
         let tuple = input.peek(token::Paren);
         let body = if tuple {
             let field = identifier(&name.unraw().to_string().to_snake_case(), name.span());
-            let ty = parens(input, |input| self.field_type(input))?;
-            vec![Statement { docs: docs.clone(), name: field, ty, attrs: Vec::new() }]
+            let mut attrs = Vec::new();
+            let ty = parens(input, |input| {
+                let ty = self.field_type(input)?;
+                self.attributes(input, &mut attrs).map(|()| ty)
+            })?;
+            let keeps_the_type = ["min", "max", "order", "lazy", "brief", "hex"];
+            if let Some((word, _)) =
+                attrs.iter().find(|(word, _)| !keeps_the_type.iter().any(|it| word == it))
+            {
+                let what = format!("`{word}` needs a field with a name");
+                return Err(mistake(word.span(), what, "write `pattern => Name { fields }`"));
+            }
+            vec![Statement { docs: docs.clone(), name: field, ty, attrs }]
         } else if input.peek(token::Brace) {
             self.block(input)?
         } else {
@@ -252,6 +258,20 @@ impl Parser<'_> {
             ));
         }
         Ok((first, None))
+    }
+
+    fn attributes(
+        &self,
+        input: ParseStream<'_>,
+        attrs: &mut Vec<(Ident, Attr)>,
+    ) -> syn::Result<()> {
+        // A word before a colon is the next field's name.
+        while input.peek(Ident::peek_any) && !input.peek2(Token![:]) {
+            let word = Ident::parse_any(input)?;
+            let attr = self.attribute(&word, input)?;
+            attrs.push((word, attr));
+        }
+        Ok(())
     }
 
     fn attribute(&self, word: &Ident, input: ParseStream<'_>) -> syn::Result<Attr> {

@@ -1,0 +1,111 @@
+//! `melange-plan inject` and `listen`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use melange_plan::client::Client;
+use melange_plan::{Hosts, SigningKey};
+
+use crate::job::Job;
+use crate::screen::Screen;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    session: Session,
+    /// End when nothing has come back for this long
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = time)]
+    wait: Duration,
+    /// Sign the chunk with this secret key, so that it may use privileged services
+    #[arg(long, value_name = "KEY_FILE")]
+    sign: Option<PathBuf>,
+    #[command(flatten)]
+    job: Job,
+}
+
+#[derive(Args)]
+pub(crate) struct Listening {
+    #[command(flatten)]
+    session: Session,
+    /// The port that programs open
+    port: u16,
+}
+
+#[derive(Args)]
+struct Session {
+    /// Where the node serves applications
+    #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:3324")]
+    node: SocketAddr,
+    /// End after so many messages; fewer is an error
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    /// Write the blobs that are delivered to this file
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// A bare number is seconds.
+fn time(text: &str) -> Result<Duration, humantime::DurationError> {
+    humantime::parse_duration(&format!(
+        "{text}{}",
+        if text.parse::<f64>().is_ok() { "s" } else { "" }
+    ))
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let program = arguments.job.program()?;
+    let mut client = arguments.session.connect()?;
+    let mut injection = arguments.job.injection(&program, &mut |name| Ok(client.resolve(name)?))?;
+    if let Some(path) = &arguments.sign {
+        let key: SigningKey = crate::read_text(path)?.parse().context(crate::named(path))?;
+        let host = injection.destination.unwrap_or(client.host());
+        injection.chunk = key.sign(injection.chunk, host, SystemTime::UNIX_EPOCH.elapsed()?)?;
+    }
+    let screen = Screen::new(arguments.session.output.as_deref())?;
+    client.inject(&injection)?;
+    arguments.session.show(client, screen, arguments.wait)
+}
+
+pub(crate) fn listen(Listening { session, port }: &Listening) -> Result<ExitCode> {
+    let mut client = session.connect()?;
+    client.listen(*port)?;
+    session.show(client, Screen::new(session.output.as_deref())?, Duration::MAX)
+}
+
+impl Session {
+    fn connect(&self) -> Result<Client> {
+        Client::connect(self.node)
+            .with_context(|| format!("no node serves applications at {}", self.node))
+    }
+
+    fn show(&self, mut client: Client, mut screen: Screen, wait: Duration) -> Result<ExitCode> {
+        let stop = crate::node::stop_flag()?;
+        let (hosts, mut count, mut silence) = (Hosts::default(), 0_u64, Duration::ZERO);
+        while self.count != Some(count) && silence < wait && stop.get().is_none() {
+            let step = wait.saturating_sub(silence).min(Duration::from_millis(100));
+            silence = silence.saturating_add(step);
+            if let Some(message) = client.receive(step).context("the node has gone")? {
+                screen.show("", &message, &hosts)?;
+                (count, silence) = (count.saturating_add(1), Duration::ZERO);
+            }
+        }
+        // The answer to this shows whether the last messages were lost.
+        if self.count != Some(count)
+            && client.resolve("").is_ok()
+            && let Some(wanted) = self.count
+        {
+            screen.complain(&format!("error: {count} of {wanted} messages came"))?;
+        }
+        if client.lost() != 0 {
+            screen.complain(&format!(
+                "error: {} messages came faster than they were read, and are lost",
+                client.lost()
+            ))?;
+        }
+        Ok(screen.status())
+    }
+}

@@ -1,0 +1,103 @@
+//! A program as it is written. An expression is a list of forms, children first.
+
+use crate::Value;
+use crate::verifier::Part;
+use crate::wire::code::Operator;
+
+/// A piece of the source, by how many bytes are left at its start and at its end.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Span {
+    pub(super) start: usize,
+    pub(super) end: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Mistake {
+    pub(super) span: Span,
+    pub(super) message: String,
+}
+
+impl Span {
+    /// The text that `before` has and `after` has not.
+    pub(super) fn between(before: &str, after: &str) -> Self {
+        Self { start: before.len(), end: after.len() }
+    }
+
+    pub(super) fn mistake(self, message: impl Into<String>) -> Mistake {
+        Mistake { span: self, message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Name<'s> {
+    pub(super) text: &'s str,
+    pub(super) span: Span,
+}
+
+pub(super) struct Definition<'s> {
+    pub(super) name: Name<'s>,
+    pub(super) kind: Kind<'s>,
+}
+
+pub(super) enum Kind<'s> {
+    Function {
+        parameters: Vec<(Name<'s>, Option<Types<'s>>)>,
+        body: Expression<'s>,
+    },
+    Value(Expression<'s>),
+    Exception,
+    /// The types of its parameters, and then of its result.
+    Service(Types<'s>),
+}
+
+impl<'s> Definition<'s> {
+    pub(super) fn body(&self) -> Option<&Expression<'s>> {
+        match &self.kind {
+            Kind::Function { body, .. } | Kind::Value(body) => Some(body),
+            Kind::Exception | Kind::Service(_) => None,
+        }
+    }
+}
+
+/// One or more types, children first.
+pub(super) type Types<'s> = Vec<TypeForm<'s>>;
+
+#[derive(Clone, Copy)]
+pub(super) enum TypeForm<'s> {
+    Part(Part),
+    /// With no name, it is unlike any other.
+    Variable(Option<&'s str>),
+}
+
+/// The span of a form that ends an expression is that of the whole expression.
+pub(super) type Expression<'s> = Vec<(Form<'s>, Span)>;
+
+pub(super) enum Form<'s> {
+    Constant(Value),
+    Variable(Name<'s>),
+    Call(Name<'s>, usize),
+    Chunk(Name<'s>, usize),
+    Fold {
+        function: Name<'s>,
+        right: bool,
+    },
+    Tuple(u8),
+    List(usize),
+    Select(u8),
+    Operate(Operator),
+    Then,
+    Else,
+    EndIf,
+    Try,
+    Handle(Name<'s>),
+    EndTry,
+    Raise,
+    Drop,
+    Annotate(Types<'s>),
+    Let,
+    /// Names the value before it.
+    Bind(Name<'s>),
+    /// Any local definition but a value.
+    Define(Box<Definition<'s>>),
+    EndLet,
+}

@@ -1,0 +1,94 @@
+//! What one packet may use at one node.
+
+use crate::{BuiltIn, Exception, Value};
+
+/// What an allocation counts for beyond its bytes. A list's cell is one.
+pub(super) const CELL: usize = 64;
+/// The bytes that one step copies.
+const BYTES_A_STEP: usize = 64;
+
+/// The steps and the memory that a packet gets at each node that evaluates it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allowance {
+    /// The steps of any packet. By default 200,000.
+    pub steps: u64,
+    /// More for each byte of its chunk. By default 100.
+    pub steps_per_byte: u64,
+    /// The bytes that any packet may allocate in all. By default 2 MiB.
+    pub memory: u64,
+    /// More for each byte of its chunk. By default 256.
+    pub memory_per_byte: u64,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { steps: 200_000, steps_per_byte: 100, memory: 2 << 20, memory_per_byte: 256 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Meter {
+    pub(crate) steps: u64,
+    memory: u64,
+    /// For checking types. It is apart from the steps, so that no result depends on the cache.
+    pub(crate) checking: u64,
+}
+
+impl Meter {
+    pub(crate) const UNLIMITED: Self =
+        Self { steps: u64::MAX, memory: u64::MAX, checking: u64::MAX };
+
+    pub(crate) fn new(allowance: &Allowance, size: usize) -> Self {
+        let mut meter = Self {
+            steps: allowance.steps,
+            memory: allowance.memory,
+            checking: Self::allowance_to_verify(0),
+        };
+        meter.credit(allowance, size);
+        meter
+    }
+
+    pub(crate) fn allowance_to_verify(size: usize) -> u64 {
+        (size as u64).saturating_mul(32).saturating_add(500_000)
+    }
+
+    /// Adds what so many bytes of a chunk are worth.
+    pub(crate) fn credit(&mut self, allowance: &Allowance, size: usize) {
+        let size = size as u64;
+        self.steps = self.steps.saturating_add(allowance.steps_per_byte.saturating_mul(size));
+        self.memory = self.memory.saturating_add(allowance.memory_per_byte.saturating_mul(size));
+        self.checking = self.checking.saturating_add(size.saturating_mul(32));
+    }
+
+    #[inline]
+    pub(crate) fn step(&mut self, steps: usize) -> Result<(), Exception> {
+        spend(&mut self.steps, steps)
+            .ok_or_else(|| BuiltIn::OutOfSteps.because("the packet has used its steps"))
+    }
+
+    /// Pays for so many new bytes, and for filling them.
+    #[inline]
+    pub(crate) fn allocate(&mut self, bytes: usize) -> Result<(), Exception> {
+        self.step(bytes / BYTES_A_STEP)?;
+        spend(&mut self.memory, bytes.saturating_add(CELL))
+            .ok_or_else(|| BuiltIn::OutOfMemory.because("the packet has used its memory"))
+    }
+
+    /// Pays for so many new cells of lists or tuples.
+    pub(crate) fn allocate_cells(&mut self, count: usize) -> Result<(), Exception> {
+        self.allocate(count.saturating_mul(CELL))
+    }
+
+    /// Pays for visiting all of `value`, however much of it is shared.
+    #[inline]
+    pub(crate) fn visit(&mut self, value: &Value) -> Result<(), Exception> {
+        let flat = !matches!(value, Value::List(_) | Value::Tuple(_));
+        self.step(if flat { value.size() / BYTES_A_STEP } else { value.size() / 8 })
+    }
+}
+
+fn spend(left: &mut u64, amount: usize) -> Option<()> {
+    let rest = left.checked_sub(amount as u64);
+    *left = rest.unwrap_or(0);
+    rest.map(drop)
+}

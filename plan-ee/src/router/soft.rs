@@ -1,0 +1,174 @@
+//! All that programs leave at a node. Each item has a time at which it ends, and counts against
+//! the quotas of the session and the source that left it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use melange_nodeos::{Domain, Reservation};
+
+use super::Origin;
+use crate::{BuiltIn, Exception, Host};
+
+/// The longest that anything is kept.
+pub(crate) const MAX_LIFE: Duration = Duration::from_mins(5);
+const PER_SESSION: usize = 8 << 20;
+const PER_SOURCE: usize = 32 << 20;
+pub(super) const TOTAL: usize = 128 << 20;
+/// What an item counts for beyond its bytes.
+const OVERHEAD: usize = 320;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Name {
+    /// By a key and a name.
+    Resident(u64, Arc<str>),
+    /// By a session and a destination.
+    Flow(u64, Host),
+    /// By a session and the key of a chunk's fragments; each also by its place.
+    Gathering(u64, u64),
+    Fragment(u64, u64, i64),
+    /// By a number of its own.
+    Later(u64),
+    /// By its key.
+    Unacknowledged(u64),
+}
+
+#[derive(Debug)]
+pub(crate) enum Item {
+    Bytes(Vec<u8>),
+    Hop(u16),
+    Count(i64),
+    /// A packet to evaluate here.
+    Later(Vec<u8>),
+    /// A packet to send so many more times, with the pause after the next.
+    Unacknowledged {
+        packet: Vec<u8>,
+        tries: u32,
+        pause: Duration,
+    },
+}
+
+/// Whose quota is meant: that of a session, of a source, or of all.
+type Account = (Option<Host>, Option<u64>);
+
+#[derive(Default)]
+pub(crate) struct Soft {
+    entries: HashMap<Name, Entry>,
+    ends: BTreeMap<(Duration, u64), Name>,
+    used: HashMap<Account, usize>,
+    serial: u64,
+    tasks: usize,
+}
+
+struct Entry {
+    item: Item,
+    end: (Duration, u64),
+    owner: (Host, u64),
+    room: Reservation,
+}
+
+fn accounts((source, session): (Host, u64)) -> [(Account, usize, &'static str); 3] {
+    [
+        ((Some(source), Some(session)), PER_SESSION, "the session has 8 MiB at this node"),
+        ((Some(source), None), PER_SOURCE, "the source has 32 MiB at this node"),
+        ((None, None), TOTAL, "the node is full"),
+    ]
+}
+
+impl Item {
+    fn is_task(&self) -> bool {
+        matches!(self, Self::Later(_) | Self::Unacknowledged { .. })
+    }
+}
+
+impl Soft {
+    /// Keeps `item` until `end`, in the place of any of its name.
+    pub(crate) fn put(
+        &mut self,
+        domain: &Domain,
+        origin: Origin<'_>,
+        name: Name,
+        item: Item,
+        end: Duration,
+    ) -> Result<(), Exception> {
+        let in_name = if let Name::Resident(_, text) = &name { text.len() } else { 0 };
+        let in_item = match &item {
+            Item::Bytes(bytes)
+            | Item::Later(bytes)
+            | Item::Unacknowledged { packet: bytes, .. } => bytes.len(),
+            Item::Hop(_) | Item::Count(_) => 0,
+        };
+        let (size, owner) = (
+            in_name.saturating_add(in_item).saturating_add(OVERHEAD),
+            (origin.source, origin.session),
+        );
+        let freed = self
+            .entries
+            .get(&name)
+            .filter(|old| old.owner == owner)
+            .map_or(0, |old| old.room.bytes());
+        for (account, quota, message) in accounts(owner) {
+            if self.used.get(&account).unwrap_or(&0).saturating_add(size).saturating_sub(freed)
+                > quota
+            {
+                return Err(BuiltIn::QuotaExceeded.because(message));
+            }
+        }
+        let room = domain
+            .try_reserve(size)
+            .map_err(|error| BuiltIn::QuotaExceeded.because(error.to_string()))?;
+        self.remove(&name);
+        for (account, ..) in accounts(owner) {
+            let used = self.used.entry(account).or_default();
+            *used = used.saturating_add(size);
+        }
+        let end = (end, self.next_serial());
+        self.tasks = self.tasks.saturating_add(item.is_task().into());
+        self.ends.insert(end, name.clone());
+        self.entries.insert(name, Entry { item, end, owner, room });
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, name: &Name) -> Option<&Item> {
+        self.entries.get(name).map(|entry| &entry.item)
+    }
+
+    pub(crate) fn end_of(&self, name: &Name) -> Option<Duration> {
+        self.entries.get(name).map(|entry| entry.end.0)
+    }
+
+    pub(crate) fn remove(&mut self, name: &Name) -> Option<Item> {
+        let Entry { item, end, owner, room } = self.entries.remove(name)?;
+        self.ends.remove(&end);
+        for (account, ..) in accounts(owner) {
+            let left = self.used.remove(&account).unwrap_or(0).saturating_sub(room.bytes());
+            self.used.extend((left != 0).then_some((account, left)));
+        }
+        self.tasks = self.tasks.saturating_sub(item.is_task().into());
+        Some(item)
+    }
+
+    pub(super) fn next_serial(&mut self) -> u64 {
+        super::count(&mut self.serial);
+        self.serial
+    }
+
+    /// Drops what has ended, up to the next task that is due.
+    pub(super) fn pop_due(&mut self, now: Duration) -> Option<(Name, Item)> {
+        loop {
+            let name = self.ends.first_key_value().filter(|((end, _), _)| *end <= now)?.1.clone();
+            let item = self.remove(&name)?;
+            if item.is_task() {
+                return Some((name, item));
+            }
+        }
+    }
+
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.ends.first_key_value().map(|((end, _), _)| *end)
+    }
+
+    pub(super) fn has_tasks(&self) -> bool {
+        self.tasks != 0
+    }
+}

@@ -1,0 +1,263 @@
+//! An arena of types, and unification in it.
+//!
+//! A small program can have types of exponential size, so every step is paid for from an allowance,
+//! and nothing recurses.
+
+use super::{Part, Scheme, Simple};
+
+/// A type in an arena. The simple types have the same numbers in all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Id(u32);
+
+/// A tuple is a row of fields. A row that ends in a variable may have more, so `#2` needs no annotation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Node {
+    Variable,
+    /// A variable that has been given a type.
+    Link(Id),
+    /// A variable that must stay one.
+    Fixed,
+    Simple(Simple),
+    Chunk(Id),
+    List(Id),
+    Field(Id, Id),
+    EndOfRow,
+}
+
+/// Why two types are not one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Clash {
+    Different,
+    /// One would contain itself.
+    Circular,
+    /// The allowance is used up.
+    Exhausted,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Types {
+    /// From [`Self::FIRST`] on.
+    nodes: Vec<Node>,
+    pub(crate) allowance: u64,
+    pairs: Vec<(Id, Id)>,
+    walk: Vec<Id>,
+}
+
+/// A scheme that has been copied into an arena.
+pub(crate) struct Instance<'a> {
+    scheme: &'a Scheme,
+    offset: u32,
+}
+
+impl Id {
+    const END_OF_ROW: Self = Self(12);
+
+    pub(super) fn nth(index: usize) -> Self {
+        Self(u32::try_from(index).unwrap_or(u32::MAX).saturating_add(Types::FIRST))
+    }
+
+    pub(super) fn is_simple(self) -> bool {
+        self.0 < Types::FIRST
+    }
+
+    fn index(self) -> Option<usize> {
+        self.0.checked_sub(Types::FIRST).map(|index| index as usize)
+    }
+
+    fn moved(self, offset: u32) -> Self {
+        if self.is_simple() { self } else { Self(self.0.saturating_add(offset)) }
+    }
+}
+
+impl From<Simple> for Id {
+    fn from(simple: Simple) -> Self {
+        Self(simple as u32)
+    }
+}
+
+impl Node {
+    pub(super) fn try_map(self, mut change: impl FnMut(Id) -> Option<Id>) -> Option<Self> {
+        Some(match self {
+            Self::Link(to) => Self::Link(change(to)?),
+            Self::Chunk(result) => Self::Chunk(change(result)?),
+            Self::List(element) => Self::List(change(element)?),
+            Self::Field(first, rest) => Self::Field(change(first)?, change(rest)?),
+            other => other,
+        })
+    }
+}
+
+impl Instance<'_> {
+    pub(crate) fn parameters(&self) -> impl ExactSizeIterator<Item = Id> {
+        self.scheme.parameters.iter().map(|id| id.moved(self.offset))
+    }
+
+    pub(crate) fn result(&self) -> Id {
+        self.scheme.result.moved(self.offset)
+    }
+}
+
+impl Types {
+    pub(super) const FIRST: u32 = 13;
+
+    pub(crate) fn new(allowance: u64) -> Self {
+        Self { allowance, ..Self::default() }
+    }
+
+    /// Forgets all types.
+    pub(crate) fn clear(&mut self) {
+        self.nodes.clear();
+    }
+
+    pub(crate) fn variable(&mut self) -> Id {
+        self.add(Node::Variable)
+    }
+
+    pub(crate) fn list(&mut self, element: Id) -> Id {
+        self.add(Node::List(element))
+    }
+
+    pub(crate) fn chunk(&mut self, result: Id) -> Id {
+        self.add(Node::Chunk(result))
+    }
+
+    pub(crate) fn tuple(&mut self, parts: &[Id]) -> Id {
+        parts.iter().rfold(Id::END_OF_ROW, |rest, &first| self.add(Node::Field(first, rest)))
+    }
+
+    /// Any tuple that has `part` at `place`.
+    pub(super) fn tuple_with(&mut self, place: u8, part: Id) -> Result<Id, Clash> {
+        self.spend(place.into())?;
+        let rest = self.variable();
+        Ok((0..place).fold(self.add(Node::Field(part, rest)), |rest, _| {
+            let first = self.variable();
+            self.add(Node::Field(first, rest))
+        }))
+    }
+
+    /// The types that `parts` make, if they are well formed. `variables` are those met before.
+    pub(super) fn read(
+        &mut self,
+        parts: impl Iterator<Item = Part>,
+        variables: &mut Vec<(u8, Id)>,
+    ) -> Option<Vec<Id>> {
+        let mut stack = Vec::new();
+        for part in parts {
+            let id = match part {
+                Part::Simple(simple) => simple.into(),
+                Part::Chunk => self.chunk(stack.pop()?),
+                Part::List => self.list(stack.pop()?),
+                Part::Tuple(count) => {
+                    self.tuple(&stack.split_off(stack.len().checked_sub(count.into())?))
+                }
+                Part::Variable(number) => {
+                    let known = variables.iter().find(|(other, _)| *other == number).copied();
+                    known.unwrap_or_else(|| *variables.push_mut((number, self.variable()))).1
+                }
+            };
+            stack.push(id);
+        }
+        Some(stack)
+    }
+
+    pub(crate) fn instantiate<'a>(&mut self, scheme: &'a Scheme) -> Result<Instance<'a>, Clash> {
+        self.spend(scheme.size())?;
+        let offset = u32::try_from(self.nodes.len()).or(Err(Clash::Exhausted))?;
+        self.nodes.extend(
+            scheme.nodes.iter().filter_map(|node| node.try_map(|id| Some(id.moved(offset)))),
+        );
+        Ok(Instance { scheme, offset })
+    }
+
+    /// Makes every variable so far unlike any other type.
+    pub(super) fn fix_variables(&mut self) {
+        self.nodes
+            .iter_mut()
+            .filter(|node| **node == Node::Variable)
+            .for_each(|node| *node = Node::Fixed);
+    }
+
+    /// Makes two types one. If it cannot, it may have done so in part.
+    #[inline]
+    pub(crate) fn unify(&mut self, one: Id, other: Id) -> Result<(), Clash> {
+        if one == other { Ok(()) } else { self.unify_parts(one, other) }
+    }
+
+    fn unify_parts(&mut self, one: Id, other: Id) -> Result<(), Clash> {
+        self.pairs.clear();
+        self.pairs.push((one, other));
+        while let Some((one, other)) = self.pairs.pop() {
+            let (one, other) = (self.resolve(one)?, self.resolve(other)?);
+            match (self.node(one), self.node(other)) {
+                _ if one == other => {}
+                (_, Node::Variable) => self.bind(other, one)?,
+                (Node::Variable, _) => self.bind(one, other)?,
+                (Node::Chunk(one), Node::Chunk(other)) | (Node::List(one), Node::List(other)) => {
+                    self.pairs.push((one, other));
+                }
+                (Node::Field(one, rest), Node::Field(other, others)) => {
+                    self.pairs.extend([(rest, others), (one, other)]);
+                }
+                _ => return Err(Clash::Different),
+            }
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, variable: Id, to: Id) -> Result<(), Clash> {
+        self.walk.clear();
+        self.walk.push(to);
+        while let Some(id) = self.walk.pop() {
+            let id = self.resolve(id)?;
+            match self.node(id) {
+                _ if id == variable => return Err(Clash::Circular),
+                Node::Chunk(inner) | Node::List(inner) => self.walk.push(inner),
+                Node::Field(first, rest) => self.walk.extend([first, rest]),
+                _ => {}
+            }
+        }
+        self.set(variable, Node::Link(to));
+        Ok(())
+    }
+
+    /// Follows links, and shortens their chain.
+    pub(super) fn resolve(&mut self, start: Id) -> Result<Id, Clash> {
+        let mut id = start;
+        loop {
+            self.spend(1)?;
+            let Node::Link(next) = self.node(id) else { break };
+            id = next;
+        }
+        if id != start {
+            self.set(start, Node::Link(id));
+        }
+        Ok(id)
+    }
+
+    pub(super) fn node(&self, id: Id) -> Node {
+        match id.index() {
+            Some(index) => self.nodes.get(index).copied().unwrap_or(Node::Fixed),
+            None => Simple::ALL
+                .get(id.0 as usize)
+                .map_or(Node::EndOfRow, |(simple, _)| Node::Simple(*simple)),
+        }
+    }
+
+    pub(crate) fn spend(&mut self, work: usize) -> Result<(), Clash> {
+        let left = self.allowance.checked_sub(work as u64);
+        self.allowance = left.unwrap_or(0);
+        left.map(drop).ok_or(Clash::Exhausted)
+    }
+
+    fn add(&mut self, node: Node) -> Id {
+        let id = Id::nth(self.nodes.len());
+        self.nodes.push(node);
+        id
+    }
+
+    fn set(&mut self, id: Id, node: Node) {
+        if let Some(place) = id.index().and_then(|index| self.nodes.get_mut(index)) {
+            *place = node;
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Numbers that take as many bytes as they need.
+
+use std::fmt;
+
+use mpl_runtime::{BuildErrorKind, Cause, Custom, ErrorKind, Reader, Writer};
+
+/// Seven bits a byte, lowest first, with the top bit set on all bytes but the last (LEB128).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Varint(pub u64);
+
+impl Varint {
+    /// A signed number, with its sign in the lowest bit.
+    pub fn signed(number: i64) -> Self {
+        Self((number << 1 ^ number >> 63).cast_unsigned())
+    }
+
+    /// The inverse of [`signed`](Self::signed).
+    pub fn as_signed(self) -> i64 {
+        (self.0 >> 1).cast_signed() ^ (self.0 & 1).cast_signed().wrapping_neg()
+    }
+
+    /// As a count or an index, of which one that is too large for memory stays too large.
+    pub fn index(self) -> usize {
+        self.0.try_into().unwrap_or(usize::MAX)
+    }
+
+    pub(crate) fn of(index: usize) -> Self {
+        Self(index as u64)
+    }
+}
+
+impl Custom<'_> for Varint {
+    type Args = ();
+    const CANONICAL: bool = false;
+
+    #[inline]
+    fn read(reader: &mut Reader<'_>, (): ()) -> Result<Self, ErrorKind> {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = reader.byte()?;
+            if shift == 63 && byte > 1 {
+                break;
+            }
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(Self(number));
+            }
+        }
+        Err(ErrorKind::Malformed(Cause::Invalid("a number has more than 64 bits")))
+    }
+
+    #[inline]
+    fn write(&self, writer: &mut Writer<'_>, (): ()) -> Result<(), BuildErrorKind> {
+        let mut rest = self.0;
+        loop {
+            let [low, ..] = (rest & 0x7f).to_le_bytes();
+            rest >>= 7;
+            writer.put_bytes(&[low | u8::from(rest != 0) << 7]);
+            if rest == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl fmt::Display for Varint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl From<Varint> for u64 {
+    fn from(number: Varint) -> Self {
+        number.0
+    }
+}
+
+impl From<u64> for Varint {
+    fn from(number: u64) -> Self {
+        Self(number)
+    }
+}

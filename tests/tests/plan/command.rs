@@ -1,0 +1,155 @@
+//! `melange-plan`, as the manual shows it, and on loopback.
+
+use std::fs;
+use std::net::UdpSocket;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use melange_tests::{Peer, eventually, output, program, root};
+
+fn plan(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(program("melange-plan"));
+    command.current_dir(folder).args(arguments.split(' '));
+    command
+}
+
+#[track_caller]
+fn refusal(command: &mut Command) -> String {
+    let done = command.output().unwrap();
+    assert_eq!(done.status.code(), Some(1));
+    String::from_utf8(done.stderr).unwrap()
+}
+
+/// Writes each block that starts with `(* NAME *)` to that file, and runs each `console` block.
+#[test]
+fn the_tutorial_shows_what_happens() {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(root("plan-ee"), folder.path().join("plan-ee")).unwrap();
+    let (manual, mut commands) = (fs::read_to_string(root("docs/plan.md")).unwrap(), 0);
+    for block in manual.split("```").skip(1).step_by(2) {
+        if let Some((name, _)) =
+            block.strip_prefix("sml\n(* ").and_then(|rest| rest.split_once(" *)"))
+        {
+            fs::write(folder.path().join(name), block.strip_prefix("sml\n").unwrap()).unwrap();
+        }
+        for step in block
+            .strip_prefix("console")
+            .into_iter()
+            .flat_map(|text| text.split("\n$ melange-plan ").skip(1))
+        {
+            let (arguments, shown) = step.split_once('\n').unwrap_or((step, ""));
+            let both = fs::File::create(folder.path().join("shown")).unwrap();
+            plan(folder.path(), arguments)
+                .stdout(both.try_clone().unwrap())
+                .stderr(both)
+                .status()
+                .unwrap();
+            assert_eq!(
+                fs::read_to_string(folder.path().join("shown")).unwrap().trim_end(),
+                shown.trim_end(),
+                "{arguments}"
+            );
+            commands += 1;
+        }
+    }
+    assert!(commands >= 8);
+}
+
+#[test]
+fn what_a_program_prints_stays_text() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("a.plan"), r#"fun main() = print("\027[2J<b>&\nnext")"#).unwrap();
+    assert_eq!(
+        output(&mut plan(folder.path(), "sim --line 1 --svg a.svg a.plan")),
+        "\\u{1b}[2J<b>&\nnext\n"
+    );
+    assert!(
+        fs::read_to_string(folder.path().join("a.svg"))
+            .unwrap()
+            .contains("[2J&lt;b&gt;&amp;\\nnext")
+    );
+}
+
+#[test]
+fn mistakes_name_their_file_and_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    let refused = |arguments| refusal(&mut plan(folder.path(), arguments));
+    write("a.plan", "fun main() = 1");
+    write("net", "\u{feff}LINK a\tb # fine\r\n\r\nlink b c delay=5\r\n");
+    assert!(refused("sim --topology net a.plan").contains("net: line 3: \"5\" is no time"));
+    write("hosts", "10.0.0.1 n1\n::1 localhost\n10.0.0.2 N1\n");
+    write(
+        "n.toml",
+        "name = 'n1'\nhosts = 'hosts'\n[[link]]\nudp = '127.0.0.1:0'\nneighbours = { n9 = '127.0.0.1:9' }\n",
+    );
+    assert!(
+        refused("node --config n.toml")
+            .contains("hosts: line 3: N1 is the name of 10.0.0.1 already")
+    );
+    write("hosts", "10.0.0.1 n1\n");
+    assert!(refused("node --config n.toml").contains("n.toml: line 5: the hosts file has no `n9`"));
+    assert!(refused("keygen hosts").contains("exists"));
+}
+
+#[test]
+fn two_nodes_on_loopback_serve_their_applications() {
+    let folder = tempfile::tempdir().unwrap();
+    let plan = |arguments: &str| plan(folder.path(), arguments);
+    let ports = [(); 4]
+        .map(|()| UdpSocket::bind("127.0.0.1:0").unwrap())
+        .map(|socket| socket.local_addr().unwrap());
+    let key = output(&mut plan("keygen key"));
+    fs::write(folder.path().join("hosts"), "10.0.0.1 n0\n10.0.0.2 n1\n").unwrap();
+    let nodes = [(0, 1), (1, 0)].map(|(own, other)| {
+        let (link, peer, applications, key) = (ports[own], ports[other], ports[own + 2], key.trim());
+        let text = format!(
+            "name = 'n{own}'\nhosts = 'hosts'\napplications = '{applications}'\nallowed-keys = ['{key}']
+             [[link]]\nudp = '{link}'\nneighbours = {{ n{other} = '{peer}' }}"
+        );
+        fs::write(folder.path().join(format!("n{own}.toml")), text).unwrap();
+        Peer::start(plan(&format!("node --config n{own}.toml")).stdout(Stdio::null()).stderr(Stdio::null()))
+    });
+    let programs = root("plan-ee/programs");
+    fs::copy(programs.join("ping.plan"), folder.path().join("ping.plan")).unwrap();
+    let inject = |arguments: &str| plan(&format!("inject --node {} {arguments}", ports[2]));
+    let reply = eventually(|| {
+        Some(inject("--count 1 ping.plan").output().unwrap()).filter(|done| done.status.success())
+    });
+    assert!(reply.stdout.starts_with(b"reply from n1 after "));
+    assert!(
+        refusal(&mut inject("--count 1 --wait 20 --rb 1 ping.plan"))
+            .contains("NotEnoughRB at n1, in answer")
+    );
+    assert!(refusal(&mut inject("ping.plan ping n7")).contains("the node knows no host `n7`"));
+
+    let source = "fun main() = (deleteRoute(getSrc()); OnRemote(|print|(\"done\"), getSrc(), 1, defaultRoute))
+        fun give(data : blob) = deliver(openPort(7), data)";
+    fs::write(folder.path().join("a.plan"), source).unwrap();
+    assert!(
+        refusal(&mut inject("--count 1 --wait 20 --at n1 a.plan")).contains("NotAuthorized at n1")
+    );
+    assert_eq!(output(&mut inject("--count 1 --wait 20 --at n1 --sign key a.plan")), "done\n");
+
+    let mut listener =
+        Peer::start(&mut plan(&format!("listen --node {} --count 1 --output copy 7", ports[3])));
+    eventually(|| {
+        inject("--wait 50ms --at n1 a.plan give @hosts")
+            .output()
+            .map(|_| listener.0.try_wait().unwrap())
+            .unwrap()
+    });
+    assert_eq!(
+        fs::read(folder.path().join("copy")).unwrap(),
+        fs::read(folder.path().join("hosts")).unwrap()
+    );
+
+    for mut node in nodes {
+        nix::sys::signal::kill(
+            nix::unistd::Pid::from_raw(node.0.id().cast_signed()),
+            nix::sys::signal::SIGTERM,
+        )
+        .unwrap();
+        assert!(node.0.wait().unwrap().success());
+    }
+}
