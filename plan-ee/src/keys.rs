@@ -79,7 +79,9 @@ impl SigningKey {
         let time = date.as_micros().try_into().unwrap_or(u64::MAX);
         let signature =
             self.pair.sign(&signed(&chunk, host, time)?).as_ref().try_into().unwrap_or([0; 64]);
-        let warrant = WarrantBuilder { key: self.public().0, time, signature }.to_bytes()?;
+        let warrant =
+            WarrantBuilder { key: self.public().0, time, signature, ..Default::default() }
+                .to_bytes()?;
         Chunk::of_core("authEval", &[Value::Chunk(chunk), Value::Blob(warrant.into())])
     }
 }
@@ -92,8 +94,7 @@ pub(crate) fn is_genuine(warrant: &Warrant<'_>, chunk: &Chunk, host: Host) -> bo
 }
 
 fn signed(chunk: &Chunk, host: Host, time: u64) -> Result<Vec<u8>, Exception> {
-    Ok(SignedBuilder { host: host.0, time, chunk: &chunk.as_bytes(), ..Default::default() }
-        .to_bytes()?)
+    Ok(SignedBuilder { host: host.0, time, chunk: &chunk.as_bytes() }.to_bytes()?)
 }
 
 impl FromStr for SigningKey {

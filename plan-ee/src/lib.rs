@@ -57,6 +57,6 @@ pub use services::{Service, Services, core_signatures};
 pub use value::{Chunk, List, Tuple, Value};
 pub use verifier::Type;
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "linux"))]
 #[doc = include_str!("../../docs/plan-nodes.md")]
 struct Guide;

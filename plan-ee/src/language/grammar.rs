@@ -12,7 +12,7 @@ use crate::Value;
 use crate::verifier::{Part, Simple};
 use crate::wire::code::Operator;
 
-const MAX_DEPTH: u32 = 200;
+const MAX_DEPTH: u32 = 100;
 
 pub(super) fn program(source: &str) -> Result<Vec<Definition<'_>>, Mistake> {
     whole(source, |input| {
@@ -150,7 +150,7 @@ const PREFIX: u8 = 8;
 fn operation(input: &str, least: u8, depth: Depth) -> Parsed<'_, Expression<'_>> {
     let ((input, ()), depth) = (space(input)?, Depth(depth.0.saturating_add(1)));
     if depth.0 > MAX_DEPTH {
-        return fail(Span::between(input, input), "expressions nest at most 200 deep");
+        return fail(Span::between(input, input), "expressions nest at most 100 deep");
     }
     let (mut rest, mut forms) = expect("an expression", |input| operand(input, depth))(input)?;
     while let Ok((after, sign)) = token(rest)

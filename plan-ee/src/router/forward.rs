@@ -153,7 +153,7 @@ impl State {
     pub(crate) fn transmit_reliably(
         &mut self,
         domain: &Domain,
-        name: Name,
+        name: &Name,
         packet: &[u8],
         (tries, pause): (u32, Duration),
     ) -> Result<(), Exception> {
@@ -166,14 +166,16 @@ impl State {
         let origin = Origin::of(&PlanPacket::parse(packet)?);
         self.soft.put(domain, origin, name.clone(), item, domain.now().saturating_add(pause))?;
         self.launch(domain, &mut packet.to_vec(), Duration::ZERO)
-            .inspect_err(|_| drop(self.soft.remove(&name)))
+            .inspect_err(|_| drop(self.soft.remove(name)))
     }
 
-    pub(super) fn run_task(&mut self, domain: &Domain, name: Name, item: Item) {
+    pub(super) fn run_task(&mut self, domain: &Domain, name: &Name, item: Item) {
         match item {
-            Item::Later(bytes) => PlanPacket::parse(&bytes)
-                .iter()
-                .for_each(|packet| self.arrive(domain, packet, None)),
+            Item::Later(bytes) => {
+                if let Ok(packet) = PlanPacket::parse(&bytes) {
+                    self.arrive(domain, &packet, None);
+                }
+            }
             Item::Unacknowledged { packet, tries, pause } => {
                 let sent = match tries {
                     0 => {

@@ -244,7 +244,7 @@ impl State {
         self.run_rip(domain, now);
         for _ in 0..TASKS {
             let Some((name, item)) = self.soft.pop_due(now) else { break };
-            self.run_task(domain, name, item);
+            self.run_task(domain, &name, item);
         }
         self.set_alarm(domain);
     }

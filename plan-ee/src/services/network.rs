@@ -48,7 +48,7 @@ fn retransmit(
     call.donate(tries, packet, |call, packet| {
         call.node.transmit_reliably(
             call.domain,
-            Name::Unacknowledged(key),
+            &Name::Unacknowledged(key),
             packet,
             (tries, FIRST_PAUSE),
         )

@@ -282,7 +282,9 @@ impl Simulation {
             self.busy.remove(&number);
         }
         let observed = std::mem::take(&mut *self.observed.lock());
-        observed.into_iter().for_each(|what| self.record(number, what));
+        for what in observed {
+            self.record(number, what);
+        }
         for packet in outbox.iter() {
             match packet.to.map(|to| to.ip()) {
                 Some(IpAddr::V4(to)) if packet.interface == link => {

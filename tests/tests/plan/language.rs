@@ -199,7 +199,7 @@ fn what_is_too_large_is_refused() {
     assert!(refusal(&tower("x", "x", 512)).contains("512 definitions"));
     for opening in ["(", "[", "~", "let fun f() = ", "1 :: ", "print("] {
         assert!(
-            refusal(&format!("val a = {}", opening.repeat(9999))).contains("200 deep"),
+            refusal(&format!("val a = {}", opening.repeat(9999))).contains("100 deep"),
             "{opening}"
         );
     }

@@ -1,6 +1,7 @@
 //! PLAN, from its source text to routers under the simulator.
 
 #![cfg(test)]
+#![allow(clippy::arithmetic_side_effects, reason = "an overflow fails a test")]
 
 mod command;
 mod language;

@@ -1,0 +1,205 @@
+//! The processes that are measured.
+
+use std::fmt::Write;
+use std::io::{BufRead, BufReader, IoSlice, IoSliceMut};
+use std::net::{SocketAddr, SocketAddrV4, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use melange_plan::Host;
+use melange_plan::nodeos::linux::Driver;
+use melange_plan::nodeos::{Address, Grant, Input, Limits, Output, Spec};
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::socket::{
+    MsgFlags, MultiHeaders, SockaddrIn, recvmmsg, sendmmsg, setsockopt, sockopt,
+};
+
+const ROUTER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/../release/melange-plan");
+
+pub(crate) fn host(number: u8) -> Host {
+    Host([10, 0, 0, number].into())
+}
+
+pub(crate) fn pin(core: usize) {
+    let mut cores = CpuSet::new();
+    cores.set(core).unwrap();
+    sched_setaffinity(nix::unistd::Pid::from_raw(0), &cores).unwrap();
+}
+
+/// With the buffers that a node asks for.
+fn socket(address: &str) -> UdpSocket {
+    let socket = UdpSocket::bind(address).unwrap();
+    setsockopt(&socket, sockopt::RcvBuf, &(4 << 20)).unwrap();
+    setsockopt(&socket, sockopt::SndBuf, &(4 << 20)).unwrap();
+    socket
+}
+
+fn own_end() -> (UdpSocket, SocketAddr) {
+    let socket = socket("127.0.0.1:0");
+    socket.set_read_timeout(Some(Duration::from_secs(5))).unwrap();
+    let address = socket.local_addr().unwrap();
+    (socket, address)
+}
+
+fn free<const N: usize>() -> [SocketAddr; N] {
+    [(); N].map(|()| own_end()).map(|(_, address)| address)
+}
+
+struct Process(Child);
+
+impl Process {
+    /// Waits for its first line.
+    fn start(core: usize, program: &str, arguments: &[String]) -> Self {
+        let mut command = Command::new("taskset");
+        let mut child = command
+            .args(["-c", &core.to_string(), program])
+            .args(arguments)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert!(line.contains("is up"), "{line}");
+        Self(child)
+    }
+
+    /// This program in another role, at the first address and between the other two.
+    fn own(core: usize, role: &str, addresses: [SocketAddr; 3]) -> Self {
+        let arguments: Vec<_> = [format!("--as={role}")]
+            .into_iter()
+            .chain(addresses.map(|it| it.to_string()))
+            .collect();
+        Self::start(core, std::env::current_exe().unwrap().to_str().unwrap(), &arguments)
+    }
+
+    /// The node at `index` of a line whose links are at `links`.
+    fn router(core: usize, index: usize, links: [SocketAddr; 3], applications: SocketAddr) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut text = format!(
+            "name = 'n{}'\nhosts = 'hosts'\napplications = '{applications}'\nrip.enabled = false\n",
+            index + 1
+        );
+        text += if index == 1 { "" } else { "gateway = 'n2'\n" };
+        writeln!(text, "[[link]]\nudp = '{}'", links[index]).unwrap();
+        for other in (0..3_usize).filter(|other| other.abs_diff(index) == 1) {
+            writeln!(text, "neighbours.n{} = '{}'", other + 1, links[other]).unwrap();
+        }
+        std::fs::write(folder.path().join("hosts"), "10.0.0.1 n1\n10.0.0.2 n2\n10.0.0.3 n3\n")
+            .unwrap();
+        std::fs::write(folder.path().join("node.toml"), text).unwrap();
+        Self::start(
+            core,
+            ROUTER,
+            &["node".into(), format!("--config={}/node.toml", folder.path().display())],
+        )
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// n2 on core 0, with sockets in the places of n1 and n3.
+pub(crate) struct Middle {
+    pub(crate) sender: UdpSocket,
+    pub(crate) sink: UdpSocket,
+    _process: Process,
+}
+
+impl Middle {
+    pub(crate) fn start(role: &str) -> Self {
+        let ((sender, left), (sink, right), [own, applications]) = (own_end(), own_end(), free());
+        sender.connect(own).unwrap();
+        let process = match role {
+            "relay" | "cut-through" => Process::own(0, role, [own, left, right]),
+            _ => Process::router(0, 1, [left, own, right], applications),
+        };
+        Self { sender, sink, _process: process }
+    }
+}
+
+/// Three nodes, with an application's socket at each end.
+pub(crate) struct Line {
+    pub(crate) first: UdpSocket,
+    pub(crate) last: UdpSocket,
+    _processes: [Process; 3],
+}
+
+impl Line {
+    pub(crate) fn relays(cores: [usize; 3], echo: bool) -> Self {
+        let ((first, start), (last, end), [one, two, three]) = (own_end(), own_end(), free());
+        first.connect(one).unwrap();
+        let places = [start, one, two, three, if echo { two } else { end }];
+        let relay = |index: usize| {
+            Process::own(
+                cores[index],
+                "relay",
+                [places[index + 1], places[index], places[index + 2]],
+            )
+        };
+        Self { first, last, _processes: [0, 1, 2].map(relay) }
+    }
+
+    pub(crate) fn routers(cores: [usize; 3]) -> Self {
+        let ((first, _), (last, _), [one, two, three, applications @ ..]) =
+            (own_end(), own_end(), free::<6>());
+        first.connect(applications[0]).unwrap();
+        last.connect(applications[2]).unwrap();
+        let router = |index: usize| {
+            Process::router(cores[index], index, [one, two, three], applications[index])
+        };
+        Self { first, last, _processes: [0, 1, 2].map(router) }
+    }
+}
+
+pub(crate) fn serve(role: &str, addresses: &[String]) {
+    let [own, left, right] =
+        [0, 1, 2].map(|index| addresses[index].parse::<SocketAddrV4>().unwrap());
+    if role == "relay" {
+        return relay(&socket(&own.to_string()), left.into(), right.into());
+    }
+    let (mut driver, spec) = (Driver::default(), "if0/ip/udp".parse::<Spec>().unwrap());
+    driver.bind_udp("if0", own.into()).unwrap();
+    let domain = driver
+        .node()
+        .admit(&driver.node().grant(Grant::new([spec.clone()])), "relay", Limits::default())
+        .unwrap();
+    let input = Input::new(spec.clone()).from([Address::Udp(left.into())]);
+    domain.open_cut_through(input, Output::new(spec).to(Address::Udp(right.into()))).unwrap();
+    let _running = driver.start().unwrap();
+    eprintln!("it is up");
+    domain.wait();
+}
+
+/// The floor: it reads up to 64 datagrams, and sends each on from the buffer that it came to.
+fn relay(socket: &UdpSocket, left: SockaddrIn, right: SockaddrIn) {
+    let mut slots = vec![[0; 2112]; 64];
+    let slots = slots.first_chunk_mut::<64>().unwrap();
+    let [mut incoming, mut outgoing] =
+        [(); 2].map(|()| MultiHeaders::<SockaddrIn>::preallocate(64, None));
+    eprintln!("it is up");
+    loop {
+        let mut slices = slots.each_mut().map(|slot| [IoSliceMut::new(slot)]);
+        let (mut packets, mut peers, mut count) = ([[IoSlice::new(&[])]; 64], [None; 64], 0);
+        for message in
+            recvmmsg(socket.as_raw_fd(), &mut incoming, &mut slices, MsgFlags::MSG_WAITFORONE, None)
+                .unwrap()
+        {
+            packets[count] = [IoSlice::new(message.iovs().next().unwrap())];
+            peers[count] = Some(if message.address == Some(left) { right } else { left });
+            count += 1;
+        }
+        sendmmsg(
+            socket.as_raw_fd(),
+            &mut outgoing,
+            &packets[..count],
+            &peers[..count],
+            [],
+            MsgFlags::empty(),
+        )
+        .unwrap();
+    }
+}
