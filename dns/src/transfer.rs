@@ -6,7 +6,7 @@ use std::sync::Arc;
 use mpl_runtime::BuildError;
 
 use crate::wire::{
-    Class, Compression, DnsBuilder, MessageWriter, Name, Question, Record, Section, Type,
+    Class, Compression, DnsHeadBuilder, MessageWriter, Name, Question, Record, Section, Type,
 };
 use crate::zone::{Diff, Place, Rr, Zone, ZoneBuilder, is_newer};
 
@@ -34,7 +34,7 @@ pub fn records<'z>(
 
 /// The next message of a transfer, which leaves `spare` bytes for a signature.
 pub fn message(
-    header: &DnsBuilder<'_>,
+    header: &DnsHeadBuilder,
     question: Option<Question<'_>>,
     records: &mut Peekable<impl Iterator<Item = Rr>>,
     spare: usize,

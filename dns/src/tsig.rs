@@ -7,7 +7,7 @@ use ring::hmac;
 
 use crate::text::{TextError, wrong};
 use crate::wire::{
-    Class, Dns, DnsBuilder, DnsHeader, DnsOverrides, Name, NameBuf, Record, RecordBuilder,
+    Class, Dns, DnsHead, DnsHeadEditor, DnsHeader, Name, NameBuf, Record, RecordBuilder,
     RecordData, RecordDataBuilder, Type,
 };
 
@@ -169,7 +169,7 @@ impl<'m> Signature<'m> {
             .unwrap_or_default()
             .to_vec();
         // The header was parsed, so it can be written.
-        let _ = rewrite_header(&mut bytes, id, -1);
+        rewrite_header(&mut bytes, id, -1);
         bytes
     }
 
@@ -212,34 +212,18 @@ impl<'m> Signature<'m> {
         };
         RecordBuilder { name: key, class: Class::ANY, data, ..Default::default() }
             .append_to(message)?;
-        rewrite_header(message, None, 1)
+        rewrite_header(message, None, 1);
+        Ok(())
     }
 }
 
-fn rewrite_header(message: &mut [u8], id: Option<u16>, more: i16) -> Result<(), BuildError> {
-    let Ok(old) = DnsHeader::parse(message) else { return Ok(()) };
-    let overrides = DnsOverrides {
-        reserved: Some(old.reserved().into()),
-        question_count: Some(old.question_count()),
-        answer_count: Some(old.answer_count()),
-        authority_count: Some(old.authority_count()),
-        additional_count: Some(old.additional_count().wrapping_add_signed(more)),
-    };
-    let header = DnsBuilder {
-        id: id.unwrap_or(old.id()),
-        response: old.response(),
-        opcode: old.opcode(),
-        authoritative: old.authoritative(),
-        truncated: old.truncated(),
-        recursion_desired: old.recursion_desired(),
-        recursion_available: old.recursion_available(),
-        authentic_data: old.authentic_data(),
-        checking_disabled: old.checking_disabled(),
-        rcode: old.rcode(),
-        overrides,
-        ..Default::default()
-    };
-    header.build(message).map(drop)
+fn rewrite_header(message: &mut [u8], id: Option<u16>, more: i16) {
+    let Ok(old) = DnsHead::parse(message) else { return };
+    let (id, count) = (id.unwrap_or(old.id()), old.additional_count().wrapping_add_signed(more));
+    if let Ok(mut head) = DnsHeadEditor::parse(message) {
+        head.set_id(id);
+        head.set_additional_count(count);
+    }
 }
 
 /// One side of a request and its responses. Each MAC covers the one before it.

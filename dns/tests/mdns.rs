@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use melange_dns::mdns::*;
 use melange_dns::text::{self, Presented, parse_type};
-use melange_dns::wire::{self, Class, Dns, DnsBuilder, NameBuf, Record, Section, Type};
+use melange_dns::wire::{self, Class, Dns, DnsHeadBuilder, NameBuf, Record, Section, Type};
 
 const GROUP: &str = "224.0.0.251:5353";
 const PEER: &str = "192.0.2.99:5353";
@@ -53,7 +53,7 @@ fn step(endpoint: &mut impl Endpoint, host: u8, now: u64, out: &mut Vec<Datagram
 
 /// Questions are `NAME TYPE`, with `QU` after them for a unicast response.
 fn message(
-    header: DnsBuilder<'_>,
+    header: DnsHeadBuilder,
     questions: &[&str],
     section: Section,
     records: &[&str],
@@ -74,11 +74,11 @@ fn message(
 }
 
 fn query(questions: &[&str], known: &[&str]) -> Vec<u8> {
-    message(DnsBuilder { id: 7, ..Default::default() }, questions, Section::Answer, known)
+    message(DnsHeadBuilder { id: 7, ..Default::default() }, questions, Section::Answer, known)
 }
 
 fn response(records: &[&str]) -> Vec<u8> {
-    message(DnsBuilder { response: true, ..Default::default() }, &[], Section::Answer, records)
+    message(DnsHeadBuilder { response: true, ..Default::default() }, &[], Section::Answer, records)
 }
 
 fn view(datagram: &Datagram) -> Dns<'_> {
@@ -282,7 +282,7 @@ fn a_missing_type_is_denied_only_for_a_name_of_ours() {
 #[test]
 fn a_record_is_multicast_once_a_second_but_sooner_against_a_probe() {
     let probe = message(
-        DnsBuilder::default(),
+        DnsHeadBuilder::default(),
         &["attic.local ANY"],
         Section::Authority,
         &["attic.local. 120 A 192.0.2.99"],
@@ -304,7 +304,7 @@ fn a_known_answer_suppresses_with_half_of_its_ttl() {
 
 #[test]
 fn a_truncated_query_waits_for_the_known_answers_of_its_sender() {
-    let header = DnsBuilder { truncated: true, ..Default::default() };
+    let header = DnsHeadBuilder { truncated: true, ..Default::default() };
     let (mut lan, start) =
         (Lan::settled(), message(header, &["_http._tcp.local PTR"], Section::Answer, &[]));
     assert!(lan.cast(start.clone()).run(399).is_empty());
@@ -455,8 +455,12 @@ fn a_flood_pushes_the_oldest_records_out_of_the_cache() {
 fn damaged_packets_cause_only_valid_ones() {
     let (mut lan, mut random) = (Lan::settled(), fastrand::Rng::with_seed(1));
     lan.browse();
-    let probe =
-        message(DnsBuilder::default(), &["attic.local ANY"], Section::Authority, &[A, SRV, NSEC]);
+    let probe = message(
+        DnsHeadBuilder::default(),
+        &["attic.local ANY"],
+        Section::Authority,
+        &[A, SRV, NSEC],
+    );
     let samples =
         [response(&[PTR, SRV, TXT, A, NSEC]), query(&["_http._tcp.local PTR"], &[PTR]), probe];
     for sample in samples.iter().cycle().take(3000) {

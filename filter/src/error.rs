@@ -54,13 +54,9 @@ impl Error {
     }
 }
 
+/// A tab would move the mark from under its word.
 fn printable(text: impl Iterator<Item = char>) -> String {
-    let show = |c: char| match c {
-        '\t' => " ".into(),
-        '\\' | '\'' | '"' => c.to_string(),
-        _ => c.escape_debug().to_string(),
-    };
-    text.map(show).collect()
+    mpl_runtime::printable(text.collect::<String>().replace('\t', " ")).to_string()
 }
 
 impl fmt::Display for Error {

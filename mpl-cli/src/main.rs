@@ -131,8 +131,11 @@ fn main() -> ExitCode {
                 |cause: &(dyn std::error::Error + 'static)| cause.is::<melange_filter::Error>();
             let (pointed, plain): (Vec<_>, Vec<_>) =
                 error.chain().partition(|cause| is_pointed(*cause));
-            let causes: Vec<_> =
-                plain.iter().map(escaped).chain(pointed.iter().map(ToString::to_string)).collect();
+            let causes: Vec<_> = plain
+                .iter()
+                .map(|cause| mpl_runtime::printable(cause).to_string())
+                .chain(pointed.iter().map(ToString::to_string))
+                .collect();
             let _ = writeln!(io::stderr(), "mpl: {}", causes.join(": "));
             ExitCode::FAILURE
         }
@@ -142,14 +145,7 @@ fn main() -> ExitCode {
 
 fn report(message: impl std::fmt::Display) {
     // There is nowhere left to report a failure.
-    let _ = writeln!(io::stderr(), "mpl: {}", escaped(message));
-}
-
-/// Messages quote files and their names, so control characters are escaped.
-fn escaped(message: impl std::fmt::Display) -> String {
-    let escape =
-        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    message.to_string().chars().map(escape).collect()
+    let _ = writeln!(io::stderr(), "mpl: {}", mpl_runtime::printable(message));
 }
 
 fn print(text: impl std::fmt::Display) -> Result<()> {

@@ -71,11 +71,13 @@ mod list;
 #[cfg(feature = "alloc")]
 pub mod owned;
 mod packet;
+mod printable;
 mod reader;
 pub mod reflect;
 #[doc(hidden)]
 pub mod support;
 mod typed;
+mod varint;
 mod write;
 
 pub use checksum::PseudoHeader;
@@ -83,11 +85,15 @@ pub use error::{BuildError, BuildErrorKind, Cause, Error, ErrorKind, Site};
 pub use list::{LazyList, List};
 pub use mpl_macros::mpl;
 pub use packet::{Arg, Args, Custom, Packet, Shape, Stored};
+pub use printable::printable;
 pub use reader::Reader;
 pub use typed::{ByteOrder, MacAddr, MacAddrParseError, Typed};
+pub use varint::Varint;
 #[cfg(feature = "alloc")]
 pub use write::Growable;
-pub use write::{Build, Checkpoint, Context, Encode, Inner, Items, ListWriter, WithArgs, Writer};
+pub use write::{
+    Build, Checkpoint, Context, Encode, Encoded, Inner, Items, ListWriter, WithArgs, Writer,
+};
 
 /// An editor's mark that it holds the whole packet.
 #[derive(Clone, Copy, Debug)]

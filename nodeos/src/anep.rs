@@ -10,7 +10,7 @@ pub const MAX_PAYLOAD: usize = 65_507 - 8;
 
 mpl! {
     /// A packet for an execution environment.
-    pub packet Anep {
+    pub packet Anep head(AnepHead, ..=length) {
         /// Always 1.
         version: byte const(1);
         /// Sent as 0, and ignored.

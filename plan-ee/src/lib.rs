@@ -46,9 +46,10 @@ pub use exception::{BuiltIn, Exception};
 pub use hosts::{Host, Hosts};
 pub use keys::{KeyError, PublicKey, SigningKey};
 pub use language::{Diagnostic, Program};
-pub use lines::{LineError, printable};
+pub use lines::LineError;
 pub use machine::Allowance;
 pub use melange_nodeos as nodeos;
+pub use mpl_runtime::printable;
 pub use router::{
     Call, Counters, Event, Gateway, MAX_BOUND, Neighbour, Observer, Rip, Router, Settings,
     StartError,

@@ -1,6 +1,4 @@
-//! Files that have words on lines, and text that goes to a terminal.
-
-use std::fmt::{self, Write};
+//! Files that have words on lines.
 
 /// A mistake in a hosts file or a topology.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,18 +22,4 @@ pub(crate) fn each(
         }
     }
     Ok(())
-}
-
-/// Shows text from a program or a node as one line, with all that could steer a terminal escaped.
-pub fn printable(text: &str) -> impl fmt::Display {
-    fmt::from_fn(move |f| {
-        text.chars().try_for_each(|letter| match letter {
-            '\t' | '\\' | '\'' | '"' => f.write_char(letter),
-            // Marks that combine are escaped only at the start of a text.
-            _ => format!(" {letter}")
-                .escape_debug()
-                .skip(1)
-                .try_for_each(|letter| f.write_char(letter)),
-        })
-    })
 }

@@ -3,12 +3,12 @@
 use mpl_runtime::{Build, BuildError, Writer};
 
 use crate::machine::Meter;
-use crate::wire::Varint;
 use crate::wire::code::{
-    Data, DatumBody, DatumBodyBuilder, WireChunkBuilder, WireDefinitionBodyBuilder,
+    ChunkHead, Data, DatumBody, DatumBodyBuilder, WireChunkBuilder, WireDefinitionBodyBuilder,
     WireDefinitionBuilder,
 };
 use crate::{BuiltIn, Chunk, Exception, Host, Value};
+use mpl_runtime::Varint;
 
 /// Values as [`Data`].
 pub(crate) struct Marshalled<'a>(pub(crate) &'a [Value]);
@@ -144,8 +144,7 @@ impl Chunk {
 
 /// The entry point of a chunk that may be cut short.
 pub(crate) fn entry_of(chunk: &[u8]) -> &str {
-    mpl_runtime::mpl! { packet Start { entry: string[prefix(byte)]; } }
-    Start::parse(chunk).map_or("", |start| start.entry())
+    ChunkHead::parse(chunk).map_or("", |head| head.entry())
 }
 
 /// The most bytes that a chunk takes, with so many of code. No datum is half again as large as its value.

@@ -135,7 +135,7 @@ fn a_record_that_does_not_fit_leaves_no_name_to_point_to() {
     };
     writer.push(Section::Authority, &address).unwrap();
     assert!(writer.push(Section::Answer, &address).is_err());
-    let message = Dns::parse_exact(writer.finish(DnsBuilder::default()).unwrap()).unwrap();
+    let message = Dns::parse_exact(writer.finish(DnsHeadBuilder::default()).unwrap()).unwrap();
     assert_eq!(message.answer_count(), 0);
     assert_eq!(message.authorities().next().unwrap().name(), small.as_name());
 }

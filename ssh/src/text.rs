@@ -7,26 +7,13 @@ use zeroize::Zeroizing;
 
 /// `text` as it may go to a terminal or a log: one line, with control characters escaped.
 pub fn printable(text: &[u8]) -> String {
-    escaped(&String::from_utf8_lossy(text), &[])
+    mpl_runtime::printable(String::from_utf8_lossy(text)).to_string()
 }
 
-/// As [`printable`], but lines stay lines, and tabs stay.
+/// As [`printable`], but lines stay lines.
 pub(crate) fn printable_lines(text: &[u8]) -> String {
-    escaped(&String::from_utf8_lossy(text).replace("\r\n", "\n"), &['\n', '\t'])
-}
-
-fn escaped(text: &str, kept: &[char]) -> String {
-    let mut shown = String::new();
-    for character in text.chars() {
-        // These break a line, or change the order in which it is shown.
-        let moves = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (character.is_control() || moves) && !kept.contains(&character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
+    let text = String::from_utf8_lossy(text).replace("\r\n", "\n");
+    text.split('\n').map(|line| printable(line.as_bytes())).collect::<Vec<_>>().join("\n")
 }
 
 /// Whether the name of a user or a host stays one word in a path, a command and `known_hosts`.

@@ -8,7 +8,7 @@ macro_rules! with_specs {
             arp: Arp;
             bgp: Route Attribute Routes Segment Bgp Parameter ExtendedParameter Capability;
             dhcp: Dhcp DhcpOption;
-            dns: Edns EdnsOption Dns Question DnsTcp Record OpaqueRecord TypeWindow AplPrefix
+            dns: Edns EdnsOption Dns DnsHead Question DnsTcp Record OpaqueRecord TypeWindow AplPrefix
                 SvcParam;
             ethernet: Ethernet Ieee8023 Vlan Llc Snap;
             gre: Gre;

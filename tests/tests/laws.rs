@@ -26,7 +26,11 @@ fn every_public_spec_is_listed() {
         let Ok(entries) = fs::read_dir(path) else {
             let source = fs::read_to_string(path).unwrap();
             let name = |rest: &str| rest.chars().take_while(char::is_ascii_alphanumeric).collect();
-            return source.split("pub packet ").skip(1).map(name).collect();
+            return ["pub packet ", " head("]
+                .into_iter()
+                .flat_map(|mark| source.split(mark).skip(1))
+                .map(name)
+                .collect();
         };
         entries.flat_map(|entry| declared(&entry.unwrap().path())).collect()
     }

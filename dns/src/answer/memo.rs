@@ -146,13 +146,15 @@ impl Memo {
         let key = AskedBuilder { limit, rtype, dnssec_ok, name: &name }
             .build(&mut self.key)
             .unwrap_or_default();
-        let lowercase = key.get_mut(5..)?;
+        let key_size = key.len();
+        let mut key = AskedEditor::parse(key).ok()?;
+        let lowercase = key.name_mut();
         lowercase.make_ascii_lowercase();
         // The answers about one name share a line of the cache.
         let variant = (u64::from(rtype.0) << 32 | u64::from(limit) << 1 | u64::from(dnssec_ok))
             .wrapping_mul(0x9e37_79b9_7f4a_7c15)
             >> 61;
-        (self.hash, self.key_size) = (self.hasher.hash_one(&*lowercase) ^ variant, key.len());
+        (self.hash, self.key_size) = (self.hasher.hash_one(&*lowercase) ^ variant, key_size);
         self.find(version)
     }
 

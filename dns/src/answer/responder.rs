@@ -9,8 +9,8 @@ use super::memo::Memo;
 use super::request::Request;
 use super::{BATCH, Client, CookieSecret, Handled, Query, RateLimit, Response, Source, Transport};
 use crate::wire::{
-    Class, Compression, DnsBuilder, DnsHeader, EdnsBuilder, EdnsOptionBodyBuilder, MessageWriter,
-    Name, Opcode, Rcode, Section, Type,
+    Class, Compression, DnsHeadBuilder, DnsHeader, EdnsBuilder, EdnsOptionBodyBuilder,
+    MessageWriter, Name, Opcode, Rcode, Section, Type,
 };
 
 /// What a client without EDNS takes, and the least that any may ask for.
@@ -254,7 +254,7 @@ impl Responder {
                 )
                 .ok()?;
         }
-        let flags = DnsBuilder {
+        let flags = DnsHeadBuilder {
             id: header.id(),
             response: true,
             opcode: header.opcode(),

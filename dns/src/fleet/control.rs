@@ -10,7 +10,8 @@ use crate::text::Mnemonic;
 use crate::transfer;
 use crate::tsig::{Key, Session, Signature, TsigError};
 use crate::wire::{
-    Class, Dns, DnsBuilder, EdnsBuilder, Opcode, Question, Rcode, Record, RecordData, Type,
+    Class, Dns, DnsBuilder, DnsHeadBuilder, EdnsBuilder, Opcode, Question, Rcode, Record,
+    RecordData, Type,
 };
 use crate::{Client, Transport};
 
@@ -170,8 +171,13 @@ impl Request<'_> {
             (_, Some(RecordData::Soa { serial, .. }), _) => Some(serial),
             _ => return self.reply(Rcode::FORM_ERR),
         };
-        let (header, mut question) =
-            (DnsBuilder { authoritative: true, ..self.header(Rcode::NO_ERROR) }, Some(question));
+        let header = DnsHeadBuilder {
+            id: self.message.id(),
+            response: true,
+            authoritative: true,
+            ..Default::default()
+        };
+        let mut question = Some(question);
         let mut records = transfer::records(served, version.history.iter(), has).peekable();
         while records.peek().is_some() {
             let Ok(message) = transfer::message(&header, question.take(), &mut records, self.spare)
@@ -202,16 +208,6 @@ impl Request<'_> {
         }
     }
 
-    fn header(&self, rcode: Rcode) -> DnsBuilder<'static> {
-        DnsBuilder {
-            id: self.message.id(),
-            response: true,
-            opcode: self.message.opcode(),
-            rcode,
-            ..Default::default()
-        }
-    }
-
     fn response(&self, rcode: Rcode) -> Option<Vec<u8>> {
         let questions = &Vec::from_iter(self.message.questions().next());
         let edns = self
@@ -221,10 +217,14 @@ impl Request<'_> {
             .map(|_: Record<'_>| EdnsBuilder::default());
         let authoritative = self.message.opcode() == Opcode::NOTIFY && rcode == Rcode::NO_ERROR;
         DnsBuilder {
+            id: self.message.id(),
+            response: true,
+            opcode: self.message.opcode(),
+            rcode,
             authoritative,
             questions,
             additionals: &Vec::from_iter(edns),
-            ..self.header(rcode)
+            ..Default::default()
         }
         .to_bytes()
         .ok()

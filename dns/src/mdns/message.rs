@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use super::record::{Key, Record, TOP_BIT};
 use super::{Datagram, Interface, PORT};
 use crate::wire::{
-    Class, Compression, Dns, DnsBuilder, MessageWriter, Opcode, QuestionBuilder, Rcode, Section,
+    Class, Compression, Dns, DnsHeadBuilder, MessageWriter, Opcode, QuestionBuilder, Rcode, Section,
 };
 
 /// What fits in an Ethernet frame under IPv6 and UDP.
@@ -113,8 +113,13 @@ impl Message {
         let truncated =
             mark_cut && matches!(entries.peek(), Some(Entry::Record(Section::Answer, _)));
         let Self { id, response, .. } = *self;
-        let header =
-            DnsBuilder { id, response, authoritative: response, truncated, ..Default::default() };
+        let header = DnsHeadBuilder {
+            id,
+            response,
+            authoritative: response,
+            truncated,
+            ..Default::default()
+        };
         writer.finish(header).ok().map(|bytes| bytes.to_vec())
     }
 }

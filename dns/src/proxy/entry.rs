@@ -6,8 +6,8 @@ use mpl_runtime::{Build, Packet, mpl};
 
 use super::request::Key;
 use crate::wire::{
-    Compression, Dns, DnsBuilder, MessageWriter, Rcode, Record, RecordBuilder, RecordData, Section,
-    Type,
+    Compression, Dns, DnsHeadBuilder, MessageWriter, Rcode, Record, RecordBuilder, RecordData,
+    Section, Type,
 };
 
 /// The longest TTL that is passed on.
@@ -110,7 +110,7 @@ fn rewrite<'b>(
             writer.push(section, &RecordBuilder { name, ttl, ..record.to_builder() }).ok()?;
         }
     }
-    let size = writer.finish(DnsBuilder::default()).ok()?.len();
+    let size = writer.finish(DnsHeadBuilder::default()).ok()?.len();
     buffer.get(..size)
 }
 

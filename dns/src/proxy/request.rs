@@ -5,7 +5,7 @@ use mpl_runtime::{Build, Packet, Writer, mpl};
 use super::entry::Entry;
 use crate::answer::{self, BAD_VERSION, PLAIN_SIZE};
 use crate::wire::{
-    Class, Dns, DnsBuilder, DnsHeader, DnsOverrides, Edns, EdnsBuilder, Name, Opcode, Question,
+    Class, Dns, DnsHeadBuilder, DnsHeader, Edns, EdnsBuilder, Name, Opcode, Question,
     QuestionBuilder, Rcode, Type,
 };
 use crate::{Responder, Transport};
@@ -153,7 +153,7 @@ impl<'q> Request<'q> {
     #[inline]
     fn write<'b>(&self, body: &Body<'_>, buffer: &'b mut [u8]) -> Option<(usize, &'b mut [u8])> {
         let [answers, authorities, additionals] = body.counts;
-        let header = DnsBuilder {
+        let header = DnsHeadBuilder {
             id: self.header.id(),
             response: true,
             opcode: self.header.opcode(),
@@ -163,13 +163,10 @@ impl<'q> Request<'q> {
             authentic_data: body.authentic,
             checking_disabled: self.header.checking_disabled(),
             rcode: body.rcode,
-            overrides: DnsOverrides {
-                question_count: Some(self.question.is_some().into()),
-                answer_count: Some(answers),
-                authority_count: Some(authorities),
-                additional_count: Some(additionals.checked_add(self.edns.is_some().into())?),
-                ..Default::default()
-            },
+            question_count: self.question.is_some().into(),
+            answer_count: answers,
+            authority_count: authorities,
+            additional_count: additionals.checked_add(self.edns.is_some().into())?,
             ..Default::default()
         };
         let mut writer = Writer::new(buffer);

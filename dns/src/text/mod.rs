@@ -57,18 +57,8 @@ pub fn record(line: &str) -> Result<Vec<u8>, TextError> {
 /// The start of `text`, without its control characters.
 pub(crate) fn excerpt(text: &[u8]) -> String {
     const EXCERPT: usize = 200;
-    let start = printable(&String::from_utf8_lossy(text.get(..EXCERPT).unwrap_or(text)));
+    let start =
+        mpl_runtime::printable(String::from_utf8_lossy(text.get(..EXCERPT).unwrap_or(text)))
+            .to_string();
     if text.len() > EXCERPT { start + "..." } else { start }
-}
-
-/// `text` with each character that is not printable escaped, for a terminal or a log.
-pub fn printable(text: &str) -> String {
-    text.chars().fold(String::new(), |mut shown, c| {
-        match c {
-            '\t' => shown.push(' '),
-            '\\' | '"' | '\'' => shown.push(c),
-            _ => shown.extend(c.escape_debug()),
-        }
-        shown
-    })
 }

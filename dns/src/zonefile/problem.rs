@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::text::printable;
+use mpl_runtime::printable;
 
 /// Whether a zone can be served despite a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub struct Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = if self.severity == Severity::Error { "error" } else { "warning" };
-        let file = printable(&self.file.to_string_lossy());
+        let file = printable(self.file.display());
         match self.line {
             0 => write!(f, "{file}: {severity}: {}", self.cause),
             line => write!(f, "{file}:{line}: {severity}: {} (in: {})", self.cause, self.text),

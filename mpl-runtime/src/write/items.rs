@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::{BuildError, BuildErrorKind, Encode, Packet, Site, Writer};
+use crate::{BuildError, BuildErrorKind, Encode, Packet, Reader, Site, Writer};
 
 /// The elements of an array of `P`: an array, slice or `Vec` of builders, a view's list, or `()`
 /// for none. Implement it to make elements as they are written.
@@ -83,6 +83,31 @@ slices! {
     impl[] &[E];
     impl[const N: usize] [E; N];
     #[cfg(feature = "alloc")] impl[] alloc::vec::Vec<E>;
+}
+
+/// Elements that are in their wire form already, one after the other. Each is checked and copied.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoded<'a>(pub &'a [u8]);
+
+impl<P: Packet> Items<P> for Encoded<'_> {
+    fn write_items(&self, list: &mut ListWriter<'_, '_, P>) -> Result<(), BuildError> {
+        let mut reader = Reader::new(self.0);
+        while let rest @ [_, ..] = reader.rest() {
+            let malformed = BuildError::new(
+                list.site,
+                BuildErrorKind::Invalid("an encoded element is malformed"),
+            );
+            let size = P::read(&mut reader, list.args)
+                .map(|_| rest.len().saturating_sub(reader.rest().len()));
+            list.push_unparsed(
+                size.ok()
+                    .filter(|&size| size != 0)
+                    .and_then(|size| rest.get(..size))
+                    .ok_or(malformed)?,
+            )?;
+        }
+        Ok(())
+    }
 }
 
 impl<P: Packet> Items<P> for () {

@@ -7,5 +7,5 @@ mod writer;
 #[cfg(feature = "alloc")]
 pub use build::Growable;
 pub use build::{Build, Encode, Inner, WithArgs};
-pub use items::{Items, ListWriter};
+pub use items::{Encoded, Items, ListWriter};
 pub use writer::{Checkpoint, Context, Writer};

@@ -17,6 +17,22 @@ fn short(payload: &dyn Build) -> ShortBuilder<'_> {
 }
 
 #[test]
+fn encoded_elements_are_checked_and_counted() {
+    use mpl_runtime::{Build, Encoded, Varint};
+    mpl_runtime::mpl! {
+        packet Word { text: string[prefix(custom Varint)]; }
+        packet Words { words: array(prefix(byte)) of Word; }
+    }
+    let build = |bytes| WordsBuilder { words: &Encoded(bytes), ..Default::default() }.to_bytes();
+    assert_eq!(build(b"\x01a\x02bc").unwrap(), b"\x02\x01a\x02bc");
+    assert!(build(b"\x01a\x02b").is_err());
+    // DWARF 5, section 7.6, has 12,857 as its example.
+    let long = WordBuilder { text: &"x".repeat(12_857), ..Default::default() }.to_bytes().unwrap();
+    assert_eq!(long[..2], [0xb9, 100]);
+    mpl_runtime::laws::check::<Words>();
+}
+
+#[test]
 fn a_payload_is_bytes_a_builder_a_view_or_a_pair() {
     let view = Short::parse(b"\x01v").unwrap();
     assert_eq!(built(&short(&short(b"ab"))), b"\x03\x02ab");

@@ -3,7 +3,7 @@
 use mpl_runtime::Build;
 
 use super::{DomainId, Kernel};
-use crate::anep::{AnepBuilder, AnepOverrides};
+use crate::anep::AnepHeadBuilder;
 use crate::bucket::Bucket;
 use crate::queue::OVERHEAD;
 use crate::spec::Layer;
@@ -105,7 +105,6 @@ impl Kernel {
 fn anep_header<'r>(type_id: u16, payload: &[u8], room: &'r mut [u8]) -> Result<&'r [u8], Error> {
     let length =
         u16::try_from(payload.len().saturating_add(ANEP_HEADER)).or(Err(Error::TooLarge))?;
-    let overrides = AnepOverrides { length: Some(length), ..Default::default() };
-    let header = AnepBuilder { type_id, overrides, ..Default::default() }.build(room);
+    let header = AnepHeadBuilder { type_id, length, ..Default::default() }.build(room);
     header.map(|header| &*header).or(Err(Error::TooLarge))
 }

@@ -3,19 +3,19 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use mpl_runtime::{Build, BuildError};
+use mpl_runtime::{Build, BuildError, Encoded};
 
 use super::scope::{Function, Meaning, Role, Scope, Variable};
 use super::syntax::{Definition, Expression, Form, Kind, Mistake, Name, Span, Types};
 use super::types::numbered;
 use crate::marshal::with_datum;
 use crate::verifier::{MAX_DEFINITIONS, Part, Place, Scheme};
-use crate::wire::Varint;
 use crate::wire::code::{
-    DatumBuilder, Op, OpBodyBuilder, TypePartBuilder, WireDefinitionBodyBuilder as Body,
+    DatumBuilder, OpBodyBuilder, TypePartBuilder, WireDefinitionBodyBuilder as Body,
     WireDefinitionBuilder,
 };
 use crate::{BuiltIn, Value, services};
+use mpl_runtime::Varint;
 
 pub(super) struct Lowered {
     pub(super) bytes: Vec<u8>,
@@ -226,11 +226,7 @@ impl<'s> Lowering<'s> {
         frame: Frame<'s>,
         span: Span,
     ) -> Result<(), Mistake> {
-        let (mut rest, mut ops) = (frame.ops.as_slice(), Vec::new());
-        while let Ok((op, after)) = Op::parse_prefix(rest) {
-            ops.push(op);
-            rest = after;
-        }
+        let ops = Encoded(&frame.ops);
         let body =
             arity.map_or(Body::Value { ops: &ops }, |arity| Body::Function { arity, ops: &ops });
         self.write(id, &frame.name, body, (span, frame.spans))

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use mpl_runtime::List;
 
 use crate::verifier::{Graph, Place, Scheme};
-use crate::wire::Varint;
 use crate::wire::code::{Op, OpBody, Operator};
 use crate::{Value, marshal};
+use mpl_runtime::Varint;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Instruction {

@@ -9,8 +9,8 @@ use super::graph::{Graph, Kind};
 use super::show::Namer;
 use super::{Clash, Fault, Id, Part, Place, Scheme, Simple, Types};
 use crate::marshal;
-use crate::wire::Varint;
 use crate::wire::code::{OpBody, Operator};
+use mpl_runtime::Varint;
 
 #[derive(Default)]
 pub(crate) struct Typing {

@@ -2,9 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use mpl_runtime::mpl;
-
-use super::Varint;
+use mpl_runtime::{Varint, mpl};
 
 /// The usual port.
 pub const PORT: u16 = 3324;

@@ -5,13 +5,11 @@
 
 use std::net::Ipv4Addr;
 
-use mpl_runtime::mpl;
-
-use super::Varint;
+use mpl_runtime::{Varint, mpl};
 
 mpl! {
     /// A call that has not been made yet.
-    pub packet WireChunk {
+    pub packet WireChunk head(ChunkHead, ..=entry) {
         /// The name of the function or service to call.
         entry: string[prefix(byte)];
         /// A [`WireCode`] with all that the call may need.

@@ -3,9 +3,6 @@
 pub mod application;
 pub mod code;
 pub mod packet;
-mod varint;
-
-pub use varint::Varint;
 
 #[test]
 fn the_laws_hold() {

@@ -7,7 +7,7 @@ use super::{Class, Compression, Name, Opcode, Rcode, Record, Type};
 mpl! {
     /// A query or a response. In an update (RFC 2136) the sections are the zone, the
     /// prerequisites, the changes and additional data.
-    pub packet Dns context(Compression) {
+    pub packet Dns context(Compression) head(DnsHead, ..=additional_count) {
         /// What a response repeats from its query.
         id: uint16 brief;
         /// Whether this is a response.

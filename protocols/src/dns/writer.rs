@@ -3,7 +3,7 @@
 use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Packet, Writer};
 
 use super::compression::{Pointer, PointerEditor};
-use super::{Compression, Dns, DnsBuilder, DnsOverrides};
+use super::{Compression, Dns, DnsHeadBuilder};
 
 /// A part of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ pub enum Section {
 /// let (mut buffer, mut names) = ([0; 512], Compression::default());
 /// let mut writer = MessageWriter::new(&mut buffer, &mut names)?;
 /// let truncated = (0..100).any(|_| writer.push(Section::Answer, &record).is_err());
-/// let bytes = writer.finish(DnsBuilder { response: true, truncated, ..Default::default() })?;
+/// let bytes = writer.finish(DnsHeadBuilder { response: true, truncated, ..Default::default() })?;
 /// assert_eq!(Dns::parse_exact(bytes)?.answers().len(), 30);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -155,21 +155,12 @@ impl<'w> MessageWriter<'w> {
         self.writer.len()
     }
 
-    /// Ends the message, with the identifier and the flags of `header`.
+    /// Ends the message, with the identifier and the flags of `head`.
     #[inline]
-    pub fn finish(self, header: DnsBuilder<'_>) -> Result<&'w mut [u8], BuildError> {
-        let [question_count, answer_count, authority_count, additional_count] =
-            self.counts.map(Some);
-        let overrides = DnsOverrides {
-            question_count,
-            answer_count,
-            authority_count,
-            additional_count,
-            ..header.overrides
-        };
-        let (questions, answers, authorities, additionals) = (&(), &(), &(), &());
+    pub fn finish(self, head: DnsHeadBuilder) -> Result<&'w mut [u8], BuildError> {
+        let [question_count, answer_count, authority_count, additional_count] = self.counts;
         let message = self.writer.finish()?;
-        DnsBuilder { questions, answers, authorities, additionals, overrides, ..header }
+        DnsHeadBuilder { question_count, answer_count, authority_count, additional_count, ..head }
             .build(message)?;
         Ok(message)
     }

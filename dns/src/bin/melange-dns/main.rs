@@ -51,11 +51,8 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         // There is nowhere left to report a failure.
-        let _ = writeln!(
-            io::stderr(),
-            "melange-dns: {}",
-            melange_dns::text::printable(&format!("{error:#}"))
-        );
+        let _ =
+            writeln!(io::stderr(), "melange-dns: {}", mpl_runtime::printable(format!("{error:#}")));
         ExitCode::FAILURE
     })
 }

@@ -13,7 +13,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use melange_dns::fleet::{Fleet, Plan};
 use melange_dns::server::Sockets;
-use melange_dns::text::printable;
+use mpl_runtime::printable;
 use nix::sys::signal::Signal;
 
 use crate::config::{Arguments, Process};
@@ -99,7 +99,7 @@ fn serve(
                 tracing::info!("reloaded");
             }
             Err(error) => {
-                tracing::error!("nothing is reloaded: {}", printable(&format!("{error:#}")));
+                tracing::error!("nothing is reloaded: {}", printable(format!("{error:#}")));
             }
         }
     }

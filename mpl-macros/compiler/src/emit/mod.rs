@@ -38,7 +38,8 @@ pub(crate) fn emit(spec: &Spec, layouts: &[Layout]) -> TokenStream {
         let diagram = diagram::draw(packet);
         Emitter { spec, packet, layout, marks: Marks::new(packet, layout), diagram }.packet()
     });
-    with_runtime_paths(variants.chain(packets).collect())
+    let prefix: Vec<_> = q!(::mpl_runtime::support::).into_iter().collect();
+    with_runtime_paths(variants.chain(packets).collect(), &prefix)
 }
 
 /// Emits the items of one packet.
@@ -129,20 +130,20 @@ fn number(number: i128) -> TokenStream {
     if number < 0 { q!((-#digits)) } else { q!(#digits) }
 }
 
-fn with_runtime_paths(tokens: TokenStream) -> TokenStream {
-    let mut output = TokenStream::new();
-    let prefix = q!(::mpl_runtime::support::);
+/// Each stream is made in one piece, as every call that makes one crosses into the Rust compiler.
+fn with_runtime_paths(tokens: TokenStream, prefix: &[TokenTree]) -> TokenStream {
+    let mut output = Vec::new();
     for token in tokens {
         match token {
-            TokenTree::Punct(punct) if punct.as_char() == '@' => output.extend([prefix.clone()]),
+            TokenTree::Punct(punct) if punct.as_char() == '@' => output.extend_from_slice(prefix),
             TokenTree::Group(group) => {
-                let mut expanded =
-                    Group::new(group.delimiter(), with_runtime_paths(group.stream()));
+                let inner = with_runtime_paths(group.stream(), prefix);
+                let mut expanded = Group::new(group.delimiter(), inner);
                 expanded.set_span(group.span());
-                output.extend([TokenTree::Group(expanded)]);
+                output.push(TokenTree::Group(expanded));
             }
-            token => output.extend([token]),
+            token => output.push(token),
         }
     }
-    output
+    output.into_iter().collect()
 }

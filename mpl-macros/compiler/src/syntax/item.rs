@@ -7,8 +7,8 @@ use syn::{Ident, Token, token};
 
 use super::field::{int_type, rust_type, typed};
 use super::{
-    Docs, IntType, Named, Packet, Param, Parser, Spec, Type, Variant, commas, docs, eat, inside,
-    parens, value_name,
+    Attr, Docs, IntType, Named, Packet, Param, Parser, Spec, Type, Variant, commas, docs, eat,
+    inside, parens, value_name,
 };
 use crate::diagnostics::mistake;
 
@@ -17,7 +17,10 @@ impl Parser<'_> {
         let docs = docs(input)?;
         let vis = input.parse()?;
         if eat(input, "packet") {
-            spec.packets.push(self.packet(input, docs, vis)?);
+            let (packet, head) = self.packet(input, docs, vis)?;
+            let head = head.map(|(name, last)| head_of(&packet, name, &last));
+            spec.packets.push(packet);
+            spec.packets.extend(head.and_then(|head| self.errors.keep(head)));
         } else if eat(input, "variant") {
             let name = input.parse()?;
             input.parse::<Token![:]>()?;
@@ -49,25 +52,32 @@ impl Parser<'_> {
         input: ParseStream<'_>,
         docs: Docs,
         vis: syn::Visibility,
-    ) -> syn::Result<Packet> {
+    ) -> syn::Result<(Packet, Option<(Ident, Ident)>)> {
         let name = input.parse()?;
         let params = if input.peek(token::Paren) {
             parens(input, |list| commas(list, param))?
         } else {
             Vec::new()
         };
-        let (mut order, mut context) = (None, None);
+        let (mut order, mut context, mut head) = (None, None, None);
         while !input.peek(token::Brace) {
             if order.is_none() && eat(input, "order") {
                 order = Some(parens(input, Ident::parse_any)?);
             } else if context.is_none() && eat(input, "context") {
                 context = Some(parens(input, rust_type)?);
+            } else if head.is_none() && eat(input, "head") {
+                head = Some(parens(input, |input| {
+                    let name = input.parse()?;
+                    input.parse::<Token![,]>()?;
+                    input.parse::<Token![..=]>()?;
+                    Ok((name, value_name(input)?))
+                })?);
             } else {
-                let hint = "`order(..)` and `context(..)` may each come once before the fields";
+                let hint = "`order(..)`, `context(..)` and `head(..)` may each come once before the fields";
                 return Err(mistake(input.span(), "expected `{`", hint));
             }
         }
-        Ok(Packet { docs, vis, name, params, order, context, body: self.block(input)? })
+        Ok((Packet { docs, vis, name, params, order, context, body: self.block(input)? }, head))
     }
 
     fn alias(&self, input: ParseStream<'_>) -> syn::Result<()> {
@@ -97,6 +107,40 @@ impl Parser<'_> {
         };
         inside(input, Delimiter::Brace, |list| commas(list, named))
     }
+}
+
+/// The fields of `whole` up to `last`, as a packet in which those that describe later ones are plain.
+fn head_of(whole: &Packet, name: Ident, last: &Ident) -> syn::Result<Packet> {
+    let Some(place) = whole.body.iter().position(|field| field.name == *last) else {
+        let what = format!("`{}` has no field `{}`", whole.name.unraw(), last.unraw());
+        return Err(mistake(last.span(), what, "name the last field of the head"));
+    };
+    let mut body = whole.body[..=place].to_vec();
+    for field in &mut body {
+        field
+            .attrs
+            .retain(|(_, attr)| !matches!(attr, Attr::Given | Attr::Value(_) | Attr::Checksum(_)));
+        if let Some((word, _)) =
+            field.attrs.iter().find(|(_, attr)| matches!(attr, Attr::Variant(_)))
+        {
+            let hint = "declare the variant by itself, and use it with `as`";
+            return Err(mistake(word.span(), "a field of a head cannot declare a variant", hint));
+        }
+    }
+    let about = format!(
+        " The start of a [`{}`], to read, edit or write without the rest.",
+        whole.name.unraw()
+    );
+    let (vis, params, order) = (whole.vis.clone(), whole.params.clone(), whole.order.clone());
+    Ok(Packet {
+        docs: vec![syn::LitStr::new(&about, name.span())],
+        vis,
+        name,
+        params,
+        order,
+        context: None,
+        body,
+    })
 }
 
 fn param(input: ParseStream<'_>) -> syn::Result<Param> {

@@ -36,6 +36,7 @@ pub(crate) struct Packet {
     pub body: Vec<Statement>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Param {
     pub name: Ident,
     /// `None` for a byte order.

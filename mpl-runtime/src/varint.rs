@@ -1,10 +1,11 @@
 //! Numbers that take as many bytes as they need.
 
-use std::fmt;
+use core::fmt;
 
-use mpl_runtime::{BuildErrorKind, Cause, Custom, ErrorKind, Reader, Writer};
+use crate::{BuildErrorKind, Cause, Custom, ErrorKind, Reader, Writer};
 
 /// Seven bits a byte, lowest first, with the top bit set on all bytes but the last (LEB128).
+/// In a spec it is `custom Varint`, and may be a length or a count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Varint(pub u64);
 
@@ -24,7 +25,8 @@ impl Varint {
         self.0.try_into().unwrap_or(usize::MAX)
     }
 
-    pub(crate) fn of(index: usize) -> Self {
+    /// The inverse of [`index`](Self::index).
+    pub fn of(index: usize) -> Self {
         Self(index as u64)
     }
 }
