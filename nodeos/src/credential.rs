@@ -52,9 +52,14 @@ impl Grant {
         }
     }
 
-    /// Refuses unless domains with all these limits fit.
-    pub(crate) fn check<'a>(&self, all: impl Iterator<Item = &'a Limits>) -> Result<(), Error> {
-        let mut left = (self.weight, self.threads, self.memory, self.bandwidth);
+    /// Refuses unless domains with all these limits fit, beside `held` bytes of memory.
+    pub(crate) fn check<'a>(
+        &self,
+        all: impl Iterator<Item = &'a Limits>,
+        held: usize,
+    ) -> Result<(), Error> {
+        let mut left =
+            (self.weight, self.threads, self.memory.saturating_sub(held), self.bandwidth);
         let over = Error::NotGranted;
         for limits in all {
             left.0 = left.0.checked_sub(limits.weight.max(1)).ok_or(over("CPU weight"))?;

@@ -205,14 +205,14 @@ impl Domain {
 
     /// Takes bytes from the memory pool, and refuses if they would pass its limit.
     pub fn try_reserve(&self, bytes: usize) -> Result<Reservation, Error> {
-        self.pool.take(bytes)
+        self.live_pool()?.take(bytes)
     }
 
     /// Takes bytes from the memory pool, and refuses only if they would pass twice its limit. When
     /// the limit is passed, each domain of the pool gets its [callback](Self::on_memory_limit). If
     /// the pool is over the limit a second later, they are all ended.
     pub fn reserve(&self, bytes: usize) -> Result<Reservation, Error> {
-        let (reservation, excess) = self.pool.overdraw(bytes)?;
+        let (reservation, excess) = self.live_pool()?.overdraw(bytes)?;
         if excess {
             self.call(|kernel, node| {
                 kernel.warn_of_memory(&self.pool, node.clock.now());
@@ -238,6 +238,10 @@ impl Domain {
     pub fn files(&self) -> io::Result<Arc<Files>> {
         let home = self.call(|kernel, _| Ok(kernel.domains.get(self.id)?.home.clone()));
         home.map_err(io::Error::other)?.files(&self.ending)
+    }
+
+    fn live_pool(&self) -> Result<&Arc<Pool>, Error> {
+        self.ending().map_or(Ok(&self.pool), |_| Err(Error::Ended))
     }
 
     /// A closure that a call may refuse is lent to it, so that it is dropped outside the lock.

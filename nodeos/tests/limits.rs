@@ -116,6 +116,46 @@ fn a_credential_bounds_the_sum_of_its_domains() {
 }
 
 #[test]
+fn starting_anew_gains_nothing() {
+    let (rig, mut grant) = (Rig::new(), Grant::new([spec("if0")]));
+    (grant.bandwidth, grant.memory) = (Some(1000), 10_000);
+    let credential = rig.node.grant(grant);
+    let admit = || {
+        rig.node.admit(
+            &credential,
+            "again",
+            Limits { bandwidth: Some(1000), memory: Memory::Own(10_000), ..Limits::default() },
+        )
+    };
+    for allowed in [true, false] {
+        let domain = admit().unwrap();
+        let output =
+            domain.open_output(Output::new(spec("if0/ip/udp")).to(Address::Udp(peer(2)))).unwrap();
+        assert_eq!(domain.send(output, &[0; 500]).is_ok(), allowed);
+        domain.end();
+    }
+    let domain = admit().unwrap();
+    let held = domain.try_reserve(9000).unwrap();
+    domain.end();
+    assert_eq!(
+        (admit().err(), domain.try_reserve(1).err()),
+        (Some(Error::NotGranted("memory")), Some(Error::Ended))
+    );
+    drop(held);
+
+    // One that ends itself after a long upcall leaves the debt to the next.
+    let (first, clock, log) = (admit().unwrap(), rig.clock.clone(), Log::default());
+    first.after(Duration::ZERO, move |it| _ = (clock.advance_to(SECOND), it.end())).unwrap();
+    rig.pass(Duration::ZERO);
+    for (mark, domain) in [(1, admit().unwrap()), (2, rig.admit("other", Limits::default()))] {
+        let log = log.clone();
+        domain.after(Duration::ZERO, move |_| log.lock().push(vec![mark])).unwrap();
+    }
+    rig.pass(Duration::ZERO);
+    assert_eq!(log.lock().concat(), [2, 1]);
+}
+
+#[test]
 fn environments_get_only_their_own_type() {
     let rig = Rig::new();
     let own = spec("if0/ip/udp/anep:81");

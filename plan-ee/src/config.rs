@@ -65,7 +65,7 @@ struct LinkTable {
     udp: Option<Spanned<String>>,
     tap: Option<Spanned<String>>,
     address: Option<Spanned<String>>,
-    mtu: Option<usize>,
+    mtu: Option<Spanned<usize>>,
     rate: Option<u64>,
     #[serde(alias = "neighbors")]
     neighbours: std::collections::BTreeMap<Spanned<String>, Spanned<String>>,
@@ -104,11 +104,6 @@ pub fn open(path: &Path) -> Result<(Driver, Settings), Error> {
         .collect::<Result<_, _>>()?;
     let state = file.state.map_or_else(|| path.with_extension("state"), |state| folder.join(state));
     settings.state = (!settings.keys.is_empty()).then_some(state);
-    settings.routes = file
-        .routes
-        .iter()
-        .map(|(to, via)| Ok((host(to)?, host(via)?)))
-        .collect::<Result<_, _>>()?;
     settings.allowance = file.limits.allowance();
     let period = file
         .rip
@@ -123,23 +118,30 @@ pub fn open(path: &Path) -> Result<(Driver, Settings), Error> {
         let interface = format!("if{number}");
         let own = source.open_link(&mut driver, &interface, link)?;
         let LinkTable { mtu, rate, neighbours, .. } = link.get_ref();
+        if let Some(mtu) = mtu.as_ref().filter(|mtu| !Neighbour::MTUS.contains(mtu.get_ref())) {
+            return Err(source.at(mtu.span().start, &"an MTU is from 256 to 65499"));
+        }
         for (name, address) in neighbours {
             let neighbour =
                 Neighbour::new(host(name)?, &interface, source.read(address, |it| peer(it, own))?);
             settings.neighbours.push(Neighbour {
-                mtu: mtu.unwrap_or(neighbour.mtu),
+                mtu: mtu.as_ref().map_or(neighbour.mtu, |mtu| *mtu.get_ref()),
                 rate: *rate,
                 ..neighbour
             });
         }
     }
-    if let Some(name) = &file.gateway {
-        let gateway = host(name)?;
-        if settings.neighbours.iter().all(|neighbour| neighbour.host != gateway) {
-            return Err(source.at(name.span().start, &"the gateway is no neighbour"));
-        }
-        settings.gateway = Some(Box::new(move |_| Some(gateway)));
-    }
+    let neighbour = |name| match host(name)? {
+        host if settings.neighbours.iter().any(|neighbour| neighbour.host == host) => Ok(host),
+        _ => Err(source.at(name.span().start, &format!("`{name}` is no neighbour"))),
+    };
+    settings.routes = file
+        .routes
+        .iter()
+        .map(|(to, via)| Ok((host(to)?, neighbour(via)?)))
+        .collect::<Result<_, _>>()?;
+    let gateway = file.gateway.as_ref().map(neighbour).transpose()?;
+    settings.gateway = gateway.map(|gateway| Box::new(move |_| Some(gateway)) as _);
     settings.applications = source.open_applications(&mut driver, file.applications.as_ref())?;
     Ok((driver, settings))
 }

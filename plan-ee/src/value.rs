@@ -118,8 +118,8 @@ impl Value {
         }
     }
 
-    /// Shows it as `print` does: a string or a character as it is, and all else as a program would
-    /// write it, with hosts by their names.
+    /// Shows it as `print` does: a string or a character as it is, and all else much as a
+    /// program would write it, with hosts by their names.
     pub fn show<'a>(&'a self, hosts: &'a Hosts) -> impl fmt::Display {
         fmt::from_fn(move |f| match self {
             Self::String(text) => f.write_str(text),

@@ -11,9 +11,10 @@ use slotmap::SlotMap;
 use super::Kernel;
 use super::scheduler::{Job, Share, Timer};
 use super::send::Traffic;
+use crate::bucket::Bucket;
 use crate::files::Disk;
 use crate::memory::Pool;
-use crate::{Credential, Domain, Ending, Error, Files, Grant, Limits, Memory, Usage};
+use crate::{Clock, Credential, Domain, Ending, Error, Files, Grant, Limits, Memory, Usage};
 
 /// How long a memory pool may be over its limit.
 const GRACE: Duration = Duration::from_secs(1);
@@ -30,14 +31,25 @@ type Callback = Arc<dyn Fn(&Domain) + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Domains {
-    grants: SlotMap<GrantId, (Grant, SharedDisk)>,
+    grants: SlotMap<GrantId, Principal>,
     all: SlotMap<DomainId, Record>,
+}
+
+/// A grant, with what its domains have used. That outlasts them, so starting anew gains nothing.
+struct Principal {
+    grant: Grant,
+    disk: SharedDisk,
+    bucket: Bucket,
+    /// Where the virtual time of its next domain starts.
+    virtual_time: u128,
+    /// The pools of domains that have ended, while any of their bytes are held.
+    old_pools: Vec<Arc<Pool>>,
 }
 
 pub(crate) struct Record {
     pub(super) handle: Arc<Domain>,
     parent: Option<DomainId>,
-    grant: GrantId,
+    pub(super) grant: GrantId,
     pub(super) limits: Limits,
     pub(super) share: Share,
     pub(super) traffic: Traffic,
@@ -76,7 +88,8 @@ fn opened<T>(lazy: &Lazy<T>, open: impl FnOnce() -> io::Result<T>) -> io::Result
 
 impl Domains {
     pub(crate) fn grant(&mut self, grant: Grant) -> GrantId {
-        self.grants.insert((grant, Arc::default()))
+        let (disk, bucket, virtual_time, old_pools) = Default::default();
+        self.grants.insert(Principal { grant, disk, bucket, virtual_time, old_pools })
     }
 
     pub(crate) fn admit(
@@ -88,12 +101,17 @@ impl Domains {
     ) -> Result<Domain, Error> {
         let inherited =
             parent.map(|id| self.get(id).map(|it| it.handle.pool.clone())).transpose()?;
-        let (grant, disk) = self.grants.get(credential.grant).ok_or(Error::BadCredential)?;
+        let Principal { grant, disk, virtual_time, old_pools, .. } =
+            self.grants.get_mut(credential.grant).ok_or(Error::BadCredential)?;
         let fellows = self.all.values().filter(|it| it.grant == credential.grant);
         if fellows.clone().any(|it| it.home.name == name) {
             return Err(Error::NameTaken(name));
         }
-        grant.check(fellows.map(|it| &it.limits).chain([&limits]))?;
+        old_pools.retain(|pool| pool.used() != 0);
+        grant.check(
+            fellows.map(|it| &it.limits).chain([&limits]),
+            old_pools.iter().map(|pool| pool.used()).sum(),
+        )?;
         let pool = match limits.memory {
             Memory::Own(bytes) => Pool::new(bytes),
             Memory::Parent => inherited.ok_or(Error::NotGranted("memory"))?,
@@ -111,7 +129,7 @@ impl Domains {
             parent,
             grant: credential.grant,
             limits,
-            share: Share::default(),
+            share: Share::starting_at(*virtual_time),
             traffic: Traffic::default(),
             channels: 0,
             on_memory_limit: None,
@@ -127,7 +145,27 @@ impl Domains {
 
     pub(super) fn grant_of(&self, id: DomainId) -> Result<&Grant, Error> {
         let grant = self.all.get(id).and_then(|record| self.grants.get(record.grant));
-        grant.map(|(grant, _)| grant).ok_or(Error::Ended)
+        grant.map(|principal| &principal.grant).ok_or(Error::Ended)
+    }
+
+    /// Whether the grant's bandwidth lets so many bytes pass.
+    pub(super) fn may_send(&mut self, id: DomainId, clock: &dyn Clock, bytes: usize) -> bool {
+        let principal = self.all.get(id).and_then(|record| self.grants.get_mut(record.grant));
+        principal.is_some_and(|it| {
+            it.grant.bandwidth.is_none_or(|rate| it.bucket.admit(clock.now(), bytes, rate))
+        })
+    }
+
+    /// Leaves the virtual time of a domain that has ended to the others of its grant.
+    pub(super) fn bequeath(&mut self, grant: GrantId, time: u128) {
+        let heirs = self
+            .all
+            .values_mut()
+            .filter(|it| it.grant == grant)
+            .map(|it| &mut it.share.virtual_time);
+        for own in heirs.chain(self.grants.get_mut(grant).map(|it| &mut it.virtual_time)) {
+            *own = time.max(*own);
+        }
     }
 
     fn select(&self, test: impl Fn(&Record) -> bool) -> Vec<DomainId> {
@@ -167,6 +205,12 @@ impl Kernel {
         for member in family.into_iter().rev() {
             let Some(record) = self.domains.all.remove(member) else { continue };
             record.handle.ending.get_or_init(|| if member == id { why } else { Ending::Orphaned });
+            self.domains.bequeath(record.grant, record.share.virtual_time);
+            if let (Memory::Own(_), Some(principal)) =
+                (record.limits.memory, self.domains.grants.get_mut(record.grant))
+            {
+                principal.old_pools.push(record.handle.pool.clone());
+            }
             let (channels, timers) =
                 (self.channels.close_all(member), self.scheduler.stop_timers(member));
             self.remains.push(Box::new((record, channels, timers)));

@@ -31,7 +31,7 @@ pub(super) enum Job {
 #[derive(Default)]
 pub(super) struct Share {
     pub(super) cpu: Duration,
-    virtual_time: u128,
+    pub(super) virtual_time: u128,
     jobs: VecDeque<Job>,
     running: u32,
     in_line: bool,
@@ -57,6 +57,12 @@ pub(crate) struct Running {
     pub(crate) serial: u64,
     pub(crate) thread: ThreadId,
     pub(crate) domain: DomainId,
+}
+
+impl Share {
+    pub(super) fn starting_at(virtual_time: u128) -> Self {
+        Self { virtual_time, ..Self::default() }
+    }
 }
 
 impl Scheduler {
@@ -148,10 +154,14 @@ impl Scheduler {
         &self.running
     }
 
-    /// Lets another turn start in the place of one that does not end. It still fills its domain's pool.
-    pub(crate) fn set_aside(&mut self, turn: Running) {
-        self.wake_by(Duration::ZERO);
-        self.running.retain(|it| *it != turn);
+    /// Lets other turns start in the places of those of `old` that still run, and returns those.
+    /// They still fill their domains' pools.
+    pub(crate) fn set_aside(&mut self, old: &[Running]) -> Vec<Running> {
+        let overdue: Vec<_> = self.running.extract_if(.., |turn| old.contains(turn)).collect();
+        if !overdue.is_empty() {
+            self.wake_by(Duration::ZERO);
+        }
+        overdue
     }
 }
 
@@ -212,7 +222,8 @@ impl Kernel {
             if self.scheduler.can_start() {
                 self.scheduler.wake_by(now);
             }
-            return Some(Turn { serial, start: now, domain: record.handle.clone(), work });
+            let account = (record.grant, record.limits.weight, record.share.virtual_time);
+            return Some(Turn { serial, start: now, domain: record.handle.clone(), account, work });
         }
         None
     }
@@ -230,16 +241,19 @@ impl Kernel {
         if panicked {
             self.end(id, Ending::Panicked);
         }
+        let (grant, weight, before) = turn.account;
+        // On a clock that stands still, turns must pass on too.
+        let weighted =
+            (used.as_nanos().max(1) << 32).checked_div(weight.max(1).into()).unwrap_or(0);
         if let Ok(record) = self.domains.get(id) {
             let share = &mut record.share;
-            // On a clock that stands still, turns must pass on too.
-            let weighted =
-                (used.as_nanos().max(1) << 32).checked_div(record.limits.weight.max(1).into());
-            share.virtual_time = share.virtual_time.saturating_add(weighted.unwrap_or(0));
+            share.virtual_time = share.virtual_time.saturating_add(weighted);
             share.cpu = share.cpu.saturating_add(used);
             share.running = share.running.saturating_sub(1);
             share.jobs.extend(more.map(Job::Packets));
             self.scheduler.line_up(record);
+        } else {
+            self.domains.bequeath(grant, before.saturating_add(weighted));
         }
         self.scheduler.can_start()
     }

@@ -75,7 +75,9 @@ impl Kernel {
                 traffic.bucket.admit(clock.now(), cost, whole.saturating_sub(traffic.reserved))
             }
         };
-        if !admitted {
+        // Without a limit of its own, a domain has none from its grant either.
+        let limited = record.limits.bandwidth.is_some();
+        if !admitted || limited && !self.domains.may_send(owner, clock, cost) {
             return Err(Error::OverRate);
         }
 
@@ -95,6 +97,7 @@ impl Kernel {
         if let Some(due) = interface.deadline() {
             self.scheduler.wake_by(due);
         }
+        let traffic = &mut self.domains.get(owner)?.traffic;
         traffic.sent = traffic.sent.saturating_add(payload.len() as u64);
         traffic.backlog = (channels.flushes, backlog.saturating_add(cost));
         Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use super::GrantId;
 use super::scheduler::Once;
 use crate::queue::Queue;
 use crate::{Address, Clock, Domain, InputId, Packet};
@@ -18,6 +19,8 @@ pub(crate) struct Turn {
     pub(super) serial: u64,
     pub(super) start: Duration,
     pub(super) domain: Arc<Domain>,
+    /// The grant, the weight and the virtual time of the domain, in case that ends during the turn.
+    pub(super) account: (GrantId, u32, u128),
     pub(super) work: Work,
 }
 

@@ -58,31 +58,34 @@ impl Worker {
 }
 
 pub(super) fn watch(machine: &Arc<Machine>, mut workers: Vec<Worker>) {
-    let (node, mut seen, mut stuck) = (&machine.node.0, Vec::new(), Vec::new());
+    let (node, mut seen, mut stuck, mut vacant) =
+        (&machine.node.0, Vec::new(), Vec::new(), Vec::new());
     // A thread that is stuck at the end is left behind, and all others are waited for.
-    while !workers.iter().all(|worker| worker.thread.is_finished()) {
+    while !machine.stopping.load(Relaxed) || workers.iter().any(|it| !it.thread.is_finished()) {
         std::thread::sleep(TICK);
-        let running = node.with(|kernel| kernel.scheduler.running().to_vec());
-        for &turn in running.iter().filter(|turn| seen.contains(*turn)) {
-            let Some(worker) = workers.iter_mut().find(|it| it.thread.thread().id() == turn.thread)
-            else {
-                continue;
-            };
-            match Worker::start(machine, worker.role) {
-                Ok(successor) => {
-                    let worker = std::mem::replace(worker, successor);
+        // Under the lock a turn cannot end, so its thread learns of this before it starts another.
+        node.with(|kernel| {
+            for turn in kernel.scheduler.set_aside(&seen) {
+                for worker in workers.extract_if(.., |it| it.thread.thread().id() == turn.thread) {
                     worker.state.replaced.store(true, Relaxed);
-                    node.with(|kernel| kernel.scheduler.set_aside(turn));
+                    vacant.push(worker.role);
                     stuck.push(Stuck {
                         since: worker.cpu_time().unwrap_or_default(),
                         worker,
                         turn,
                     });
                 }
-                Err(error) => tracing::error!("cannot replace a thread that is stuck: {error}"),
             }
-        }
-        seen = running;
+            seen = kernel.scheduler.running().to_vec();
+        });
+        vacant.retain(|&role| {
+            let started = Worker::start(machine, role).map(|worker| workers.push(worker));
+            started
+                .inspect_err(|error| {
+                    tracing::error!("cannot replace a thread that is stuck: {error}");
+                })
+                .is_err()
+        });
         stuck.retain(|Stuck { worker, turn, since }| {
             let Some(time) = worker.cpu_time().filter(|_| !worker.thread.is_finished()) else {
                 return false;

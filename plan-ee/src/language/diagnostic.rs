@@ -8,13 +8,14 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use super::syntax::Mistake;
 use crate::printable;
 
-/// Why a program is refused. It is shown as its message, the line, and a mark under the cause.
+/// Why a program is refused, or a warning. It is shown as its message, the line, and a mark under the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     message: String,
     source: String,
     span: Range<usize>,
     file: Option<String>,
+    is_warning: bool,
 }
 
 impl Diagnostic {
@@ -22,7 +23,17 @@ impl Diagnostic {
         // The renderer escapes the other control characters. Each of these has two bytes, as has its stand-in.
         let source = source.replace(|letter| ('\u{80}'..='\u{9f}').contains(&letter), "¿");
         let span = source.len().saturating_sub(span.start)..source.len().saturating_sub(span.end);
-        Self { message: printable(&message).to_string(), source, span, file: None }
+        Self {
+            message: printable(&message).to_string(),
+            source,
+            span,
+            file: None,
+            is_warning: false,
+        }
+    }
+
+    pub(super) fn warning(self) -> Self {
+        Self { is_warning: true, ..self }
     }
 
     /// The same, naming the file that the source is from.
@@ -51,9 +62,9 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mark = AnnotationKind::Primary.span(self.span.clone());
         let snippet = Snippet::source(&self.source).path(self.file.as_deref()).annotation(mark);
+        let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
         f.write_str(
-            &Renderer::plain()
-                .render(&[Level::ERROR.primary_title(&self.message).element(snippet)]),
+            &Renderer::plain().render(&[level.primary_title(&self.message).element(snippet)]),
         )
     }
 }

@@ -19,6 +19,7 @@ use mpl_runtime::Varint;
 
 pub(super) struct Lowered {
     pub(super) bytes: Vec<u8>,
+    pub(super) doubts: Vec<Mistake>,
     /// For each definition, the span of its name and that of each op.
     spans: BTreeMap<usize, (Span, Vec<Span>)>,
 }
@@ -44,6 +45,7 @@ struct Lowering<'s> {
     next_own: usize,
     names: HashSet<String>,
     variables: Variable,
+    doubts: Vec<Mistake>,
     written: BTreeMap<usize, Vec<u8>>,
     spans: BTreeMap<usize, (Span, Vec<Span>)>,
 }
@@ -86,7 +88,11 @@ pub(super) fn program(definitions: &[Definition<'_>]) -> Result<Lowered, Mistake
     for definition in definitions {
         lowering.define(definition, None)?;
     }
-    Ok(Lowered { bytes: lowering.written.into_values().flatten().collect(), spans: lowering.spans })
+    Ok(Lowered {
+        bytes: lowering.written.into_values().flatten().collect(),
+        spans: lowering.spans,
+        doubts: lowering.doubts,
+    })
 }
 
 /// Programs may declare a core service, to no effect.
@@ -302,6 +308,11 @@ impl<'s> Lowering<'s> {
             Some(Meaning::Exception) => {}
             None if BuiltIn::NAMES.contains(&name.text) => {}
             _ => {
+                if name.text.starts_with(char::is_uppercase) && self.doubts.len() < 20 {
+                    let doubt =
+                        format!("no exception is called `{}`, so this catches all", name.text);
+                    self.doubts.push(name.span.mistake(doubt));
+                }
                 self.bind_top(name.text, frame);
                 return frame.emit(&OpBodyBuilder::HandleAny, (1, 1), name.span);
             }
@@ -335,7 +346,7 @@ impl<'s> Lowering<'s> {
             Meaning::Exception => frame.constant(&Value::Exn(text.into()), span),
             Meaning::Function(Function { role: Role::Route, .. }) => frame.constant(&Value::Route(text.into()), span),
             Meaning::Function(_) => {
-                Err(span.mistake(format!("`{text}` is a function: call it as `{text}(...)`, or make the chunk `|{text}|(...)`")))
+                Err(span.mistake(format!("`{text}` is a function: call it as `{text}(...)`, or make the chunk `|{text}|(...)`. Only a service can be a route")))
             }
         }
     }

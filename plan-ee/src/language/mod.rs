@@ -29,6 +29,7 @@ pub struct Program {
     pub(crate) code: Arc<Code>,
     /// Its own functions and values, without the local ones.
     names: Vec<String>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Program {
@@ -47,8 +48,18 @@ impl Program {
         let code = Code::load(&lowered.bytes, &mut Meter::allowance_to_verify(lowered.bytes.len()));
         let code =
             code.map_err(|fault| explain(lowered.span(fault.place).mistake(fault.message)))?;
+        let warnings = lowered.doubts.into_iter().map(|doubt| explain(doubt).warning()).collect();
         let own = definitions.iter().filter(|it| it.body().is_some());
-        Ok(Self { code: Arc::new(code), names: own.map(|it| it.name.text.into()).collect() })
+        Ok(Self {
+            code: Arc::new(code),
+            names: own.map(|it| it.name.text.into()).collect(),
+            warnings,
+        })
+    }
+
+    /// What is allowed, but is likely a mistake.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
     }
 
     /// The name and the type of each function and value, as in `ping : (host, host) -> unit`.

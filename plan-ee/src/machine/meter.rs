@@ -1,5 +1,7 @@
 //! What one packet may use at one node.
 
+use melange_nodeos::anep::MAX_PAYLOAD;
+
 use crate::{BuiltIn, Exception, Value};
 
 /// What an allocation counts for beyond its bytes. A list's cell is one.
@@ -52,11 +54,16 @@ impl Meter {
         (size as u64).saturating_mul(32).saturating_add(500_000)
     }
 
-    /// Adds what so many bytes of a chunk are worth.
+    /// Adds what so many bytes of a chunk are worth. Those beyond the size of a packet, which only
+    /// fragments have, are worth just enough to be read.
     pub(crate) fn credit(&mut self, allowance: &Allowance, size: usize) {
-        let size = size as u64;
-        self.steps = self.steps.saturating_add(allowance.steps_per_byte.saturating_mul(size));
-        self.memory = self.memory.saturating_add(allowance.memory_per_byte.saturating_mul(size));
+        let (size, beyond) =
+            (size.min(MAX_PAYLOAD) as u64, size.saturating_sub(MAX_PAYLOAD) as u64);
+        let steps = allowance.steps_per_byte.saturating_mul(size).saturating_add(beyond / 2);
+        let memory =
+            allowance.memory_per_byte.saturating_mul(size).saturating_add(beyond.saturating_mul(4));
+        (self.steps, self.memory) =
+            (self.steps.saturating_add(steps), self.memory.saturating_add(memory));
         self.checking = self.checking.saturating_add(size.saturating_mul(32));
     }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use melange_nodeos::Domain;
 
-use super::forward::ERROR_BOUND;
+use super::errors::ERROR_BOUND;
+use super::forward::{Arrival, Local};
 use super::{Event, Origin, State};
 use crate::machine::{Code, Definition, Loader, Meter, Target, World, run};
 use crate::marshal::room_for;
@@ -27,12 +28,11 @@ pub struct Call<'a> {
     pub(crate) node: &'a mut State,
     pub(crate) domain: &'a Domain,
     pub(crate) origin: Origin<'a>,
-    /// The device that it came by.
-    pub(crate) from: Option<u16>,
+    pub(crate) arrival: Arrival,
     pub(crate) meter: Meter,
     pub(crate) privileged: bool,
-    /// Whether it has had the allowance of a chunk that it put together.
-    pub(crate) credited: bool,
+    /// Its metered size, until a fragment has passed that on to its whole.
+    pub(crate) unspent: usize,
     bound: u32,
     depth: u32,
 }
@@ -105,23 +105,22 @@ impl Call<'_> {
 }
 
 impl<'a> Call<'a> {
-    /// `size` is that of the chunk that it is to evaluate.
     pub(super) fn new(
         node: &'a mut State,
         domain: &'a Domain,
         origin: Origin<'a>,
-        (bound, from): (u32, Option<u16>),
-        size: usize,
+        bound: u32,
+        arrival: Arrival,
     ) -> Self {
-        let meter = Meter::new(&node.allowance, size);
+        let meter = Meter::new(&node.allowance, arrival.metered);
         Self {
             node,
             domain,
             origin,
-            from,
+            arrival,
             meter,
             privileged: false,
-            credited: false,
+            unspent: arrival.metered,
             bound,
             depth: 0,
         }
@@ -138,7 +137,7 @@ impl<'a> Call<'a> {
         static TYPE: LazyLock<Scheme> =
             LazyLock::new(|| language::own_signature("host -> host * dev"));
         let mut call =
-            Self::new(node, domain, Origin { kind: Kind::ERROR, ..origin }, (0, None), 0);
+            Self::new(node, domain, Origin { kind: Kind::ERROR, ..origin }, 0, Arrival::default());
         call.meter = Meter::new(&ROUTING, 0);
         match call.call_added(name, &TYPE, &[Value::Host(to)])? {
             Value::Tuple(hop) if let [_, Value::Dev(dev)] = *hop => Ok(dev),
@@ -197,7 +196,7 @@ impl<'a> Call<'a> {
         route: &str,
     ) -> Result<(), Exception> {
         self.donate(1, (chunk, to, bound, route), |call, packet| {
-            call.node.launch(call.domain, packet, delay)
+            call.node.launch(call.domain, packet, Local { delay, metered: call.arrival.metered })
         })
     }
 
@@ -231,7 +230,11 @@ impl<'a> Call<'a> {
         let origin = Origin { kind: Kind::ABORT, ..self.origin };
         let mut packet =
             origin.packet(origin.source, ERROR_BOUND, "defaultRoute", chunk.as_bytes())?;
-        self.node.launch(self.domain, &mut packet, Duration::ZERO)?;
+        self.node.launch(
+            self.domain,
+            &mut packet,
+            Local { metered: self.arrival.metered, ..Local::default() },
+        )?;
         Err(Exception::aborted())
     }
 

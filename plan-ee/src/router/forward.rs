@@ -1,30 +1,24 @@
-//! A packet's way through a node, and that of its errors.
+//! A packet's way through a node.
 //!
 //! Every packet that is sent, to a neighbour or to this node, loses a unit of its bound in `launch`.
-//! Only errors have a bound of their own, and they cause no packet.
 
 use std::time::Duration;
 
+use melange_nodeos::anep::MAX_PAYLOAD;
 use melange_nodeos::{Address, Domain};
 use mpl_runtime::Build;
 
 use super::{Call, Event, Item, Name, State, count};
 use crate::marshal::entry_of;
-use crate::wire::application::ReplyBodyBuilder;
 use crate::wire::packet::{
-    PlanPacket, PlanPacketBuilder, PlanPacketEditor, PlanPacketKind as Kind, Report, ReportBuilder,
+    PlanPacket, PlanPacketBuilder, PlanPacketEditor, PlanPacketKind as Kind, Report,
 };
-use crate::{BuiltIn, Exception, Host, Value};
+use crate::{BuiltIn, Exception, Host};
 
 /// The largest resource bound.
 pub const MAX_BOUND: u32 = 10_000_000;
-/// The hops that an error may take to its source.
-pub(super) const ERROR_BOUND: u32 = 4096;
-/// How much of a chunk an error quotes, if the links allow.
-const QUOTED: usize = 128;
-/// What a packet and an error take beyond their names and their chunk.
+/// What a packet takes beyond its names and its chunk.
 const HEADER: usize = 24;
-const REPORT: usize = 6;
 const LONGEST_PAUSE: Duration = Duration::from_millis(1600);
 
 /// What a packet inherits from its parent.
@@ -36,8 +30,25 @@ pub(crate) struct Origin<'a> {
     pub(crate) kind: Kind,
 }
 
+/// What becomes of a packet that this node sends to itself.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Local {
+    pub(crate) delay: Duration,
+    /// The size by which its parent was metered. It gains nothing by being larger.
+    pub(crate) metered: usize,
+}
+
+/// How a packet has come to be evaluated.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Arrival {
+    /// The device that it came by.
+    pub(crate) from: Option<u16>,
+    /// The size by which it is metered.
+    pub(crate) metered: usize,
+}
+
 impl<'a> Origin<'a> {
-    fn of(packet: &PlanPacket<'a>) -> Self {
+    pub(super) fn of(packet: &PlanPacket<'a>) -> Self {
         Self {
             source: Host(packet.source()),
             session: packet.session(),
@@ -58,7 +69,12 @@ impl<'a> Origin<'a> {
         route: &str,
         chunk: &[u8],
     ) -> Result<Vec<u8>, Exception> {
-        let mut bytes = vec![0; self.overhead(route).saturating_add(chunk.len())];
+        let size = self.overhead(route).saturating_add(chunk.len());
+        if size > MAX_PAYLOAD {
+            return Err(BuiltIn::TooLarge
+                .because(format!("the packet has {size} bytes, and may have 65,499")));
+        }
+        let mut bytes = vec![0; size];
         let Self { source, session, handler, kind } = *self;
         let packet = PlanPacketBuilder {
             kind,
@@ -89,9 +105,10 @@ impl State {
             return count(&mut self.counters.dropped);
         };
         if header.destination() == self.host.0 {
-            return self.arrive(domain, &header, self.links.sender(interface, from));
+            let from = self.links.sender(interface, from);
+            return self.arrive(domain, &header, Arrival { from, metered: header.chunk().len() });
         }
-        match self.launch(domain, payload, Duration::ZERO) {
+        match self.launch(domain, payload, Local::default()) {
             Ok(()) => count(&mut self.counters.forwarded),
             Err(exception) => self.fail_packet(domain, payload, &exception),
         }
@@ -106,22 +123,27 @@ impl State {
         chunk: &[u8],
     ) {
         if to == self.host {
-            return self.evaluate(domain, origin, (bound, None), chunk);
+            return self.evaluate(
+                domain,
+                origin,
+                (bound, Arrival { from: None, metered: chunk.len() }),
+                chunk,
+            );
         }
         let sent = origin
             .packet(to, bound, "defaultRoute", chunk)
-            .and_then(|mut it| self.launch(domain, &mut it, Duration::ZERO));
+            .and_then(|mut it| self.launch(domain, &mut it, Local::default()));
         if let Err(exception) = sent {
             self.fail(domain, origin, chunk, &exception);
         }
     }
 
-    /// Sends a packet one hop. One for this node is evaluated after `delay`.
+    /// Sends a packet one hop.
     pub(crate) fn launch(
         &mut self,
         domain: &Domain,
         bytes: &mut [u8],
-        delay: Duration,
+        local: Local,
     ) -> Result<(), Exception> {
         let bound = PlanPacket::parse(bytes)?.bound().checked_sub(1);
         let bound = bound.ok_or_else(|| {
@@ -132,8 +154,15 @@ impl State {
         let (to, origin) = (Host(packet.destination()), Origin::of(&packet));
         if to == self.host {
             let (name, end) =
-                (Name::Later(self.soft.next_serial()), domain.now().saturating_add(delay));
-            return self.soft.put(domain, origin, name, Item::Later(bytes.to_vec()), end);
+                (Name::Later(self.soft.next_serial()), domain.now().saturating_add(local.delay));
+            let metered = local.metered.min(packet.chunk().len());
+            return self.soft.put(
+                domain,
+                origin,
+                name,
+                Item::Later { packet: bytes.to_vec(), metered },
+                end,
+            );
         }
         let dev = self.route(domain, packet.route(), to, origin)?;
         let link = self.links.get(dev)?;
@@ -165,15 +194,15 @@ impl State {
         };
         let origin = Origin::of(&PlanPacket::parse(packet)?);
         self.soft.put(domain, origin, name.clone(), item, domain.now().saturating_add(pause))?;
-        self.launch(domain, &mut packet.to_vec(), Duration::ZERO)
+        self.launch(domain, &mut packet.to_vec(), Local::default())
             .inspect_err(|_| drop(self.soft.remove(name)))
     }
 
     pub(super) fn run_task(&mut self, domain: &Domain, name: &Name, item: Item) {
         match item {
-            Item::Later(bytes) => {
-                if let Ok(packet) = PlanPacket::parse(&bytes) {
-                    self.arrive(domain, &packet, None);
+            Item::Later { packet, metered } => {
+                if let Ok(packet) = PlanPacket::parse(&packet) {
+                    self.arrive(domain, &packet, Arrival { from: None, metered });
                 }
             }
             Item::Unacknowledged { packet, tries, pause } => {
@@ -185,15 +214,17 @@ impl State {
                 };
                 sent.unwrap_or_else(|exception| self.fail_packet(domain, &packet, &exception));
             }
-            Item::Bytes(_) | Item::Hop(_) | Item::Count(_) => {}
+            Item::Bytes(_) | Item::Hop(_) | Item::Gathered { .. } => {}
         }
     }
 
-    fn arrive(&mut self, domain: &Domain, packet: &PlanPacket<'_>, from: Option<u16>) {
+    fn arrive(&mut self, domain: &Domain, packet: &PlanPacket<'_>, arrival: Arrival) {
         let origin = Origin::of(packet);
         match origin.kind {
-            Kind::ACTIVE => self.evaluate(domain, origin, (packet.bound(), from), packet.chunk()),
-            Kind::ABORT => self.evaluate(domain, origin, (0, from), packet.chunk()),
+            Kind::ACTIVE => {
+                self.evaluate(domain, origin, (packet.bound(), arrival), packet.chunk());
+            }
+            Kind::ABORT => self.evaluate(domain, origin, (0, arrival), packet.chunk()),
             _ => match Report::parse(packet.chunk()) {
                 Ok(report) => {
                     let exception = Exception::new(report.exception(), report.detail().to_owned());
@@ -213,122 +244,16 @@ impl State {
         &mut self,
         domain: &Domain,
         origin: Origin<'_>,
-        (bound, from): (u32, Option<u16>),
+        (bound, arrival): (u32, Arrival),
         chunk: &[u8],
     ) {
         count(&mut self.counters.evaluated);
         if self.trace {
             self.observe(Event::Evaluating { entry: entry_of(chunk), bound });
         }
-        match Call::new(self, domain, origin, (bound, from), chunk.len()).evaluate(chunk) {
+        match Call::new(self, domain, origin, bound, arrival).evaluate(chunk) {
             Err(exception) if !exception.is_abort() => self.fail(domain, origin, chunk, &exception),
             _ => {}
         }
     }
-
-    fn fail_packet(&mut self, domain: &Domain, bytes: &[u8], exception: &Exception) {
-        if let Ok(packet) = PlanPacket::parse(bytes) {
-            self.fail(domain, Origin::of(&packet), packet.chunk(), exception);
-        }
-    }
-
-    /// Tells the source that `chunk` has failed here.
-    fn fail(&mut self, domain: &Domain, origin: Origin<'_>, chunk: &[u8], exception: &Exception) {
-        count(&mut self.counters.failed);
-        if self.trace {
-            self.observe(Event::Failed(exception));
-        }
-        let quoted = chunk.get(..QUOTED).unwrap_or(chunk);
-        let reported = match (origin.kind, origin.source == self.host) {
-            (Kind::ACTIVE, true) => {
-                return self.handle_error(domain, origin, (self.host, quoted), exception);
-            }
-            (Kind::ACTIVE, false) => self.send_error(domain, origin, quoted, exception),
-            (_, true) => self.tell_error(domain, origin, (self.host, entry_of(chunk)), exception),
-            (_, false) => Ok(()),
-        };
-        if reported.is_err() {
-            count(&mut self.counters.dropped);
-        }
-    }
-
-    /// An error fits the smallest MTU, unless its names alone do not.
-    fn send_error(
-        &mut self,
-        domain: &Domain,
-        origin: Origin<'_>,
-        chunk: &[u8],
-        exception: &Exception,
-    ) -> Result<(), Exception> {
-        let (name, route) = (exception.name(), "defaultRoute");
-        let room = super::Neighbour::MTUS
-            .start()
-            .saturating_sub([origin.overhead(route), REPORT, name.len()].iter().sum());
-        let detail = start_of(
-            exception.detail(),
-            room.saturating_sub(entry_of(chunk).len().saturating_add(1)),
-        );
-        let chunk = chunk.get(..room.saturating_sub(detail.len())).unwrap_or(chunk);
-        let report = ReportBuilder {
-            host: self.host.0,
-            exception: name,
-            detail,
-            chunk: &chunk,
-            ..Default::default()
-        };
-        let mut packet = Origin { kind: Kind::ERROR, ..origin }.packet(
-            origin.source,
-            ERROR_BOUND,
-            route,
-            &report.to_bytes()?,
-        )?;
-        self.launch(domain, &mut packet, Duration::ZERO)
-    }
-
-    /// At the source, calls the handler. Without one, or if it fails, the application is told.
-    fn handle_error(
-        &mut self,
-        domain: &Domain,
-        origin: Origin<'_>,
-        (host, chunk): (Host, &[u8]),
-        exception: &Exception,
-    ) {
-        let origin = Origin { kind: Kind::ERROR, ..origin };
-        let mut errors = vec![((host, entry_of(chunk)), exception.clone())];
-        if !origin.handler.is_empty() {
-            let arguments =
-                [Value::Exn(exception.name().into()), Value::Host(host), Value::Blob(chunk.into())];
-            let code = self.sessions.handler_code(origin.session);
-            let size = code.as_ref().map_or(0, |code| code.len());
-            match Call::new(self, domain, origin, (0, None), size)
-                .handle(code.as_deref(), &arguments)
-            {
-                Ok(_) => return,
-                Err(second) => errors.push(((self.host, origin.handler), second)),
-            }
-        }
-        if !errors
-            .iter()
-            .all(|(place, exception)| self.tell_error(domain, origin, *place, exception).is_ok())
-        {
-            count(&mut self.counters.dropped);
-        }
-    }
-
-    fn tell_error(
-        &mut self,
-        domain: &Domain,
-        origin: Origin<'_>,
-        (host, entry): (Host, &str),
-        exception: &Exception,
-    ) -> Result<(), Exception> {
-        let (detail, host) =
-            (start_of(exception.detail(), 255), &self.hosts.name(host).to_string());
-        let body = ReplyBodyBuilder::Failed { exception: exception.name(), detail, entry, host };
-        self.sessions.tell(domain, origin.session, body, 1024)
-    }
-}
-
-fn start_of(text: &str, size: usize) -> &str {
-    text.get(..text.floor_char_boundary(size)).unwrap_or_default()
 }

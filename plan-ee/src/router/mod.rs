@@ -1,10 +1,11 @@
 //! The PLAN environment, as a domain of the NodeOS.
 //!
 //! A packet comes from one of the `links`, or from the `sessions` of applications. `forward` sends it
-//! on by the `routes`, some of which `rip` learns, or starts a `call`. Programs leave `soft` state,
+//! on by the `routes`, some of which `rip` learns, or starts a `call`; `errors` go back. Programs leave `soft` state,
 //! and those with `warrants` may change the node.
 
 mod call;
+mod errors;
 mod forward;
 mod links;
 mod rip;
@@ -34,8 +35,9 @@ use crate::{Allowance, Host, Hosts, Services};
 
 /// The most that waits in each channel of packets.
 const BUFFER: usize = 4 << 20;
-/// The most tasks in one upcall.
+/// The most tasks in one upcall, and the time after which it starts no more.
 const TASKS: usize = 16;
+const SLICE: Duration = Duration::from_micros(500);
 
 /// A router that runs on a node, until its domain ends.
 #[derive(Clone, Debug)]
@@ -111,7 +113,7 @@ impl Router {
         let mut channels = links::specs(&settings.neighbours)?;
         channels.extend(applications.clone());
         // The quotas on what programs leave are below the pool's limit, so no program can end the domain.
-        let fixed = soft::TOTAL + Loader::CAPACITY + (16 << 20);
+        let fixed = soft::TOTAL + sessions::MEMORY + Loader::CAPACITY + (16 << 20);
         let memory = channels.len().saturating_mul(2 * BUFFER).saturating_add(fixed);
         let mut grant = Grant::new(channels);
         (grant.memory, grant.directory) = (memory, settings.state.clone());
@@ -245,6 +247,9 @@ impl State {
         for _ in 0..TASKS {
             let Some((name, item)) = self.soft.pop_due(now) else { break };
             self.run_task(domain, &name, item);
+            if domain.now().saturating_sub(now) > SLICE {
+                break;
+            }
         }
         self.set_alarm(domain);
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use melange_nodeos::{Address, Domain, OutputId, Packet};
+use melange_nodeos::{Address, Domain, OutputId, Packet, Reservation};
 use mpl_runtime::Build;
 
 use super::{MAX_BOUND, MAX_LIFE, Origin, State};
@@ -14,6 +14,8 @@ use crate::wire::packet::PlanPacketKind;
 use crate::{BuiltIn, Exception, Host};
 
 const MAX_SESSIONS: usize = 1024;
+/// The most that their handlers take.
+pub(super) const MEMORY: usize = MAX_SESSIONS * MAX_DATAGRAM;
 /// Set in the number of each session, which is also that of its port, so that no other port has it.
 const IMPLICIT: u64 = 1 << 63;
 
@@ -30,6 +32,8 @@ struct Session {
     serial: u32,
     end: Duration,
     handler_code: Arc<[u8]>,
+    /// What that is charged to.
+    room: Option<Reservation>,
 }
 
 impl Sessions {
@@ -82,7 +86,10 @@ impl Sessions {
             self.all.retain(|_, session| now < session.end);
             self.ports.retain(|_, session| self.all.contains_key(session));
         }
-        self.all.insert(id, Session { address, serial: 0, end, handler_code: Arc::default() });
+        self.all.insert(
+            id,
+            Session { address, serial: 0, end, handler_code: Arc::default(), room: None },
+        );
         self.all.len() <= MAX_SESSIONS
     }
 
@@ -122,6 +129,7 @@ impl State {
                     .filter(|it| !handler_code.is_empty() && *it.handler_code != *handler_code)
                 {
                     own.handler_code = handler_code.into();
+                    own.room = domain.try_reserve(handler_code.len()).ok();
                 }
                 let origin =
                     Origin { source: self.host, session, handler, kind: PlanPacketKind::ACTIVE };

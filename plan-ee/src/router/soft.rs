@@ -37,9 +37,16 @@ pub(crate) enum Name {
 pub(crate) enum Item {
     Bytes(Vec<u8>),
     Hop(u16),
-    Count(i64),
+    /// How many fragments have come, and the size by which their whole is metered.
+    Gathered {
+        count: i64,
+        metered: usize,
+    },
     /// A packet to evaluate here.
-    Later(Vec<u8>),
+    Later {
+        packet: Vec<u8>,
+        metered: usize,
+    },
     /// A packet to send so many more times, with the pause after the next.
     Unacknowledged {
         packet: Vec<u8>,
@@ -77,7 +84,7 @@ fn accounts((source, session): (Host, u64)) -> [(Account, usize, &'static str); 
 
 impl Item {
     fn is_task(&self) -> bool {
-        matches!(self, Self::Later(_) | Self::Unacknowledged { .. })
+        matches!(self, Self::Later { .. } | Self::Unacknowledged { .. })
     }
 }
 
@@ -94,9 +101,9 @@ impl Soft {
         let in_name = if let Name::Resident(_, text) = &name { text.len() } else { 0 };
         let in_item = match &item {
             Item::Bytes(bytes)
-            | Item::Later(bytes)
+            | Item::Later { packet: bytes, .. }
             | Item::Unacknowledged { packet: bytes, .. } => bytes.len(),
-            Item::Hop(_) | Item::Count(_) => 0,
+            Item::Hop(_) | Item::Gathered { .. } => 0,
         };
         let (size, owner) = (
             in_name.saturating_add(in_item).saturating_add(OVERHEAD),

@@ -64,14 +64,18 @@ fn reassemble(
         (Name::Gathering(session, key), |place| Name::Fragment(session, key, place));
     let soft = &call.node.soft;
     let end = soft.end_of(&gathering).unwrap_or(call.domain.now().saturating_add(PATIENCE));
-    let arrived = if let Some(&Item::Count(arrived)) = soft.get(&gathering) { arrived } else { 0 };
+    let (arrived, metered) = match soft.get(&gathering) {
+        Some(&Item::Gathered { count, metered }) => (count, metered),
+        _ => (0, 0),
+    };
     // A whole count stays, so that late copies start nothing.
     if arrived >= count || soft.get(&piece(place)).is_some() {
         return Ok(());
     }
     call.meter.allocate(data.len())?;
     call.keep(piece(place), Item::Bytes(data.to_vec()), end)?;
-    call.keep(gathering, Item::Count(arrived.saturating_add(1)), end)?;
+    let all = metered.saturating_add(std::mem::take(&mut call.unspent));
+    call.keep(gathering, Item::Gathered { count: arrived.saturating_add(1), metered: all }, end)?;
     if arrived.saturating_add(1) < count {
         return Ok(());
     }
@@ -82,8 +86,9 @@ fn reassemble(
         };
         whole.extend(data);
     }
-    if !std::mem::replace(&mut call.credited, true) {
-        call.meter.credit(&call.node.allowance, whole.len().min(1 << 20));
+    // One evaluation has the allowance of one chunk that it puts together.
+    if all != metered {
+        call.meter.credit(&call.node.allowance, metered);
     }
     call.evaluate(&whole).map(drop)
 }

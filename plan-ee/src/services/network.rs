@@ -45,6 +45,11 @@ fn retransmit(
     let tries = u32::try_from(tries).ok().filter(|tries| (1..=100).contains(tries));
     let tries =
         tries.ok_or_else(|| BuiltIn::BadArgument.because("a packet is sent 1 to 100 times"))?;
+    if call.node.soft.get(&Name::Unacknowledged(key)).is_some() {
+        return Err(
+            BuiltIn::BadArgument.because("another packet waits to be acknowledged under the key")
+        );
+    }
     call.donate(tries, packet, |call, packet| {
         call.node.transmit_reliably(
             call.domain,

@@ -11,7 +11,7 @@ package! {
     "thisHost": "() -> host list" = |call| list(call, vec![Host(call.host())]);
     "thisHostIs": "host -> bool" = |call, &Host(host)| Bool(host == call.host());
     "getSrc": "() -> host" = |call| Host(call.source());
-    "getSrcDev": "() -> dev" = |call| Dev(call.from.unwrap_or(u16::MAX));
+    "getSrcDev": "() -> dev" = |call| Dev(call.arrival.from.unwrap_or(u16::MAX));
     "getLastHop": "() -> host" = |call| Host(last_hop(call));
     "getNeighbors": "() -> (host * dev) list" = |call| neighbours(call);
     "getMTU": "dev -> int" = |call, &Dev(dev)| int(call.node.links.get(dev)?.mtu);
@@ -29,7 +29,10 @@ package! {
 }
 
 fn last_hop(call: &Call<'_>) -> Host {
-    call.from.and_then(|dev| call.node.links.get(dev).ok()).map_or(call.host(), |link| link.host)
+    call.arrival
+        .from
+        .and_then(|dev| call.node.links.get(dev).ok())
+        .map_or(call.host(), |link| link.host)
 }
 
 fn neighbours(call: &mut Call<'_>) -> Result<Value, Exception> {

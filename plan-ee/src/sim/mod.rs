@@ -159,7 +159,7 @@ impl Simulation {
         request(0, RequestBodyBuilder::Listen { port }).map(|bytes| self.ask(node, &bytes))
     }
 
-    /// Gives `node` any bytes, as if its neighbour `from` had sent them.
+    /// Gives `node` any bytes, as if `from` had sent them, to see what it makes of a wrong packet.
     pub fn forge(&mut self, from: usize, node: usize, bytes: &[u8]) {
         self.arrive(from, node, bytes);
     }

@@ -193,6 +193,29 @@ fn no_packet_outruns_its_meter() {
 }
 
 #[test]
+fn a_packet_cannot_raise_its_own_meter() {
+    let work = "fun add(a, b) = a + b fun work(pad) = print(foldl(add, foldl(add, 0, range(1, 15000)), range(1, 15000)))";
+    let start = |how: &str| run(&format!("{work} fun main() = {how}"), 9).concat();
+    assert_eq!(
+        start("OnNeighbor(|work|(zeroBlob(9000)), getHostByName(\"n2\"), 1)"),
+        "2: 225015000"
+    );
+    assert_eq!(start("after(0, |work|(zeroBlob(9000)), 1)"), "!OutOfSteps at n1");
+    assert_eq!(start("eval(hd fragment(|work|(zeroBlob(9000)), 20000))"), "!OutOfSteps at n1");
+    assert_eq!(start("after(0, |work|(zeroBlob(70000)), 1)"), "!TooLarge at n1");
+}
+
+#[test]
+fn a_misspelt_exception_is_warned_of() {
+    let program =
+        Program::compile("fun f() = try (try 1 handle NotFund => 2) handle any => 3").unwrap();
+    assert_eq!(
+        program.warnings().iter().map(melange_plan::Diagnostic::text).collect::<Vec<_>>(),
+        ["NotFund"]
+    );
+}
+
+#[test]
 fn what_is_too_large_is_refused() {
     let refusal = |source: &str| Program::compile(source).unwrap_err().message().to_owned();
     assert!(refusal(&tower("(x, x)", "F(F(x))", 30)).contains("too large"));

@@ -187,6 +187,8 @@ fn retransmission_takes_the_bound_of_every_try() {
     let source = "fun main() = (RetransOnRemote(|print|(1), generateKey(), 3, getHostByName(\"n2\"), 2, defaultRoute); print(getRB()))";
     assert_eq!(run(source, 7), ["1", "2: 1", "2: 1", "2: 1", "!NotAcknowledged at n1"]);
     assert_eq!(run(source, 5), ["!NotEnoughRB at n1"]);
+    let twice = "fun once() = RetransOnRemote(|getRB|(), getSessionKey(), 1, getSrc(), 1, defaultRoute) fun main() = (once(); once())";
+    assert_eq!(run(twice, 9), ["!BadArgument at n1", "!NotAcknowledged at n1"]);
 }
 
 #[test]

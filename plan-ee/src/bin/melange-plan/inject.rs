@@ -1,5 +1,6 @@
 //! `melange-plan inject` and `listen`.
 
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -106,6 +107,9 @@ impl Session {
                 client.lost()
             ))?;
         }
-        Ok(screen.status())
+        if count == 0 && self.count.is_none() && !wait.is_zero() && stop.get().is_none() {
+            writeln!(io::stderr(), "melange-plan: nothing came back")?;
+        }
+        screen.finish()
     }
 }

@@ -1,5 +1,6 @@
 //! What `sim` and `inject` are asked to run.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -30,8 +31,13 @@ pub(crate) struct Job {
 type Resolve<'a> = dyn FnMut(&str) -> Result<Host> + 'a;
 
 pub(crate) fn compile(file: &Path) -> Result<Program> {
-    Ok(Program::compile(&crate::read_text(file)?)
-        .map_err(|error| error.in_file(&file.to_string_lossy()))?)
+    let name = file.to_string_lossy();
+    let program =
+        Program::compile(&crate::read_text(file)?).map_err(|error| error.in_file(&name))?;
+    for warning in program.warnings() {
+        writeln!(io::stderr(), "{}", warning.clone().in_file(&name))?;
+    }
+    Ok(program)
 }
 
 impl Job {

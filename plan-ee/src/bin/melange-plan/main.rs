@@ -21,7 +21,7 @@ Examples:
   melange-plan sim --line 5 --rb 20 --trace ping.plan
   melange-plan sim --topology ring.topology --svg run.svg traceroute.plan trace n4
   melange-plan node --config n1.toml
-  melange-plan inject --rb 20 ping.plan pingHost n3";
+  melange-plan inject --rb 20 ping.plan ping n3";
 
 /// PLAN: programs that travel in packets.
 #[derive(Parser)]
@@ -116,6 +116,12 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read(path)?)
-        .with_context(|| format!("{}: the file is not UTF-8", named(path)))
+    String::from_utf8(read(path)?).map_err(|error| {
+        let before = error.as_bytes().get(..error.utf8_error().valid_up_to()).unwrap_or_default();
+        anyhow::anyhow!(
+            "{}: line {}: this is not UTF-8",
+            named(path),
+            before.split(|&byte| byte == b'\n').count()
+        )
+    })
 }

@@ -1,5 +1,6 @@
 //! Shows what a node tells its application.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -11,7 +12,8 @@ use melange_plan::{Hosts, Message, Value, printable};
 pub(crate) struct Screen {
     /// Where blobs go.
     output: Option<(File, String)>,
-    failed: bool,
+    /// Each error that has been shown, and how often it has come.
+    errors: BTreeMap<String, u64>,
 }
 
 impl Screen {
@@ -19,7 +21,7 @@ impl Screen {
         let open = |path| {
             File::create(path).context(crate::named(path)).map(|file| (file, crate::named(path)))
         };
-        Ok(Self { output: output.map(open).transpose()?, failed: false })
+        Ok(Self { output: output.map(open).transpose()?, errors: BTreeMap::new() })
     }
 
     /// Each line that it prints starts with `prefix`.
@@ -40,12 +42,19 @@ impl Screen {
     }
 
     pub(crate) fn complain(&mut self, line: &str) -> io::Result<()> {
-        self.failed = true;
+        if let Some(count) = self.errors.get_mut(line) {
+            *count = count.saturating_add(1);
+            return Ok(());
+        }
+        self.errors.extend((self.errors.len() < 1000).then(|| (line.into(), 1)));
         writeln!(io::stderr(), "{line}")
     }
 
-    pub(crate) fn status(&self) -> ExitCode {
-        if self.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    pub(crate) fn finish(self) -> Result<ExitCode> {
+        for (line, count) in self.errors.iter().filter(|(_, count)| **count > 1) {
+            writeln!(io::stderr(), "{count} times in all: {line}")?;
+        }
+        Ok(if self.errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 

@@ -97,7 +97,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     simulation.inject(source, &injection)?;
 
     let (mut screen, mut drawn) = (Screen::new(arguments.output.as_deref())?, Vec::new());
+    let (mut lost, mut heard) = (0_u64, false);
     for record in simulation {
+        lost = lost.saturating_add(matches!(record.what, Happening::Lost(_)).into());
+        heard |= matches!(record.what, Happening::Printed(_) | Happening::Told(_));
         if arguments.trace {
             writeln!(io::stderr(), "{}", record.show(hosts))?;
         }
@@ -116,5 +119,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     if let Some(path) = &arguments.svg {
         std::fs::write(path, svg(&drawn, hosts).to_string()).context(crate::named(path))?;
     }
-    Ok(screen.status())
+    if lost != 0 && !heard {
+        writeln!(io::stderr(), "melange-plan: nothing came back; packets lost: {lost}")?;
+    }
+    screen.finish()
 }

@@ -1,0 +1,132 @@
+//! An error's way to its source. It has a bound of its own, and causes no packet.
+
+use melange_nodeos::Domain;
+use mpl_runtime::Build;
+
+use super::forward::{Arrival, Local};
+use super::{Call, Event, Origin, State, count};
+use crate::marshal::entry_of;
+use crate::wire::application::ReplyBodyBuilder;
+use crate::wire::packet::{PlanPacket, PlanPacketKind as Kind, ReportBuilder};
+use crate::{Exception, Host, Value};
+
+/// The hops that an error may take.
+pub(super) const ERROR_BOUND: u32 = 4096;
+/// How much of a chunk an error quotes, if the links allow.
+const QUOTED: usize = 128;
+/// What a report takes beyond its names and its chunk.
+const REPORT: usize = 6;
+
+impl State {
+    pub(super) fn fail_packet(&mut self, domain: &Domain, bytes: &[u8], exception: &Exception) {
+        if let Ok(packet) = PlanPacket::parse(bytes) {
+            self.fail(domain, Origin::of(&packet), packet.chunk(), exception);
+        }
+    }
+
+    /// Tells the source that `chunk` has failed here.
+    pub(super) fn fail(
+        &mut self,
+        domain: &Domain,
+        origin: Origin<'_>,
+        chunk: &[u8],
+        exception: &Exception,
+    ) {
+        count(&mut self.counters.failed);
+        if self.trace {
+            self.observe(Event::Failed(exception));
+        }
+        let quoted = chunk.get(..QUOTED).unwrap_or(chunk);
+        let reported = match (origin.kind, origin.source == self.host) {
+            (Kind::ACTIVE, true) => {
+                return self.handle_error(domain, origin, (self.host, quoted), exception);
+            }
+            (Kind::ACTIVE, false) => self.send_error(domain, origin, quoted, exception),
+            (_, true) => self.tell_error(domain, origin, (self.host, entry_of(chunk)), exception),
+            (_, false) => Ok(()),
+        };
+        if reported.is_err() {
+            count(&mut self.counters.dropped);
+        }
+    }
+
+    /// An error fits the smallest MTU, unless its names alone do not.
+    fn send_error(
+        &mut self,
+        domain: &Domain,
+        origin: Origin<'_>,
+        chunk: &[u8],
+        exception: &Exception,
+    ) -> Result<(), Exception> {
+        let (name, route) = (exception.name(), "defaultRoute");
+        let room = super::Neighbour::MTUS
+            .start()
+            .saturating_sub([origin.overhead(route), REPORT, name.len()].iter().sum());
+        let detail = start_of(
+            exception.detail(),
+            room.saturating_sub(entry_of(chunk).len().saturating_add(1)),
+        );
+        let chunk = chunk.get(..room.saturating_sub(detail.len())).unwrap_or(chunk);
+        let report = ReportBuilder {
+            host: self.host.0,
+            exception: name,
+            detail,
+            chunk: &chunk,
+            ..Default::default()
+        };
+        let mut packet = Origin { kind: Kind::ERROR, ..origin }.packet(
+            origin.source,
+            ERROR_BOUND,
+            route,
+            &report.to_bytes()?,
+        )?;
+        self.launch(domain, &mut packet, Local::default())
+    }
+
+    /// At the source, calls the handler. Without one, or if it fails, the application is told.
+    pub(super) fn handle_error(
+        &mut self,
+        domain: &Domain,
+        origin: Origin<'_>,
+        (host, chunk): (Host, &[u8]),
+        exception: &Exception,
+    ) {
+        let origin = Origin { kind: Kind::ERROR, ..origin };
+        let mut errors = vec![((host, entry_of(chunk)), exception.clone())];
+        if !origin.handler.is_empty() {
+            let arguments =
+                [Value::Exn(exception.name().into()), Value::Host(host), Value::Blob(chunk.into())];
+            let code = self.sessions.handler_code(origin.session);
+            let metered = code.as_ref().map_or(0, |code| code.len());
+            match Call::new(self, domain, origin, 0, Arrival { from: None, metered })
+                .handle(code.as_deref(), &arguments)
+            {
+                Ok(_) => return,
+                Err(second) => errors.push(((self.host, origin.handler), second)),
+            }
+        }
+        if !errors
+            .iter()
+            .all(|(place, exception)| self.tell_error(domain, origin, *place, exception).is_ok())
+        {
+            count(&mut self.counters.dropped);
+        }
+    }
+
+    fn tell_error(
+        &mut self,
+        domain: &Domain,
+        origin: Origin<'_>,
+        (host, entry): (Host, &str),
+        exception: &Exception,
+    ) -> Result<(), Exception> {
+        let (detail, host) =
+            (start_of(exception.detail(), 255), &self.hosts.name(host).to_string());
+        let body = ReplyBodyBuilder::Failed { exception: exception.name(), detail, entry, host };
+        self.sessions.tell(domain, origin.session, body, 1024)
+    }
+}
+
+fn start_of(text: &str, size: usize) -> &str {
+    text.get(..text.floor_char_boundary(size)).unwrap_or_default()
+}
