@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """melange-dns beside NSD, Knot and BIND, each on one core, with the load on another.
 
-Usage: benches/dns.py [--rounds N] [--seconds S] [JOB...]; the jobs are listed in JOBS.
-Needs root, for a network namespace of its own; nsd, knotd, named, unbound, dnsperf and cc; and ../shared.
+`benches/run dns [JOB...]` runs it, in a network namespace of its own.
 """
 
 import argparse
@@ -12,7 +11,6 @@ import random
 import shutil
 import signal
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT.parent / "shared/tools"
 PORT = 5300
+NAMES = {"melange": "ours", "proxy": "ours", "nsd": "NSD", "knot": "Knot", "bind": "BIND", "unbound": "Unbound", "reflector": "The reflector"}
 PEERS = ["nsd", "knot", "bind"]
 
 
@@ -86,15 +85,12 @@ def megabytes(process: subprocess.Popen) -> float:
     return total / 1024
 
 
-def in_turn(job: str, unit: str, servers: list, measure, shown: int = 0) -> dict:
-    """Measures each server in each round, and prints medians of the values and of the ratios."""
+def in_turn(work: str, units: dict, servers: list, measure) -> dict:
+    """Measures each server in each round, and prints the results in each of `units`, for benches/run."""
     rounds = [{server: measure(server) for server in servers} for _ in range(ARGUMENTS.rounds)]
-    columns = len(rounds[0][servers[0]])
-    for server in servers:
-        values = [statistics.median(one[server][column] for one in rounds) for column in range(columns)]
-        ratios = [statistics.median(one[servers[0]][column] / one[server][column] for one in rounds) for column in range(columns)]
-        cells = [f"{value:12.{shown}f} {name} (ours {ratio:.2f}x)" for value, name, ratio in zip(values, unit.split(), ratios)]
-        print(f"{job:10}{server:10}", *cells, flush=True)
+    for column, (detail, unit) in enumerate(units.items()):
+        for server in servers if work else []:
+            print("figure", work + detail, unit, NAMES[server], *(one[server][column] for one in rounds), sep="\t", flush=True)
     return rounds[-1]
 
 
@@ -113,14 +109,14 @@ def rate(job: str, folder: Path, servers: list, ours: str = "melange", source: s
             shares.add(float(figures[2]))
         return [float(figures[0])]
 
-    rates = in_turn(job, "q/s", [ours, *servers], measure)
+    rates = in_turn(job, {"": "q/s"}, [ours, *servers], measure)
     assert max(shares) - min(shares) < 0.01, f"the shares of NXDOMAIN differ: {shares}"
     return rates
 
 
 def latency(work: Path) -> None:
     folder = workload(work, "small")
-    half = rate("for half", folder, ["nsd"])["nsd"][0] / 2
+    half = rate("", folder, ["nsd"])["nsd"][0] / 2
 
     def measure(server: str) -> list:
         with running(server, folder), tempfile.TemporaryFile("w+", dir="/dev/shm") as log:
@@ -128,9 +124,9 @@ def latency(work: Path) -> None:
                             "-Q", str(int(half)), "-l", str(ARGUMENTS.seconds)], stdout=log, check=True)
             log.seek(0)
             times = sorted(float(line.split()[-1]) * 1e6 for line in log if line.startswith("> NO") or line.startswith("> NX"))
-        return [times[len(times) // 2], times[len(times) * 99 // 100], len(times) / ARGUMENTS.seconds]
+        return [times[len(times) // 2], times[len(times) * 99 // 100]]
 
-    in_turn("latency", "us-median us-99th q/s", ["melange", "nsd"], measure)
+    in_turn("Latency at half of NSD's rate", {", median": "µs", ", 99th percentile": "µs"}, ["melange", "nsd"], measure)
 
 
 def load(job: str, folder: Path, servers: list) -> None:
@@ -139,7 +135,7 @@ def load(job: str, folder: Path, servers: list) -> None:
             time.sleep(0.5)
             return [seconds, megabytes(process)]
 
-    in_turn(job, "s MB", ["melange", *servers], measure, 2)
+    in_turn(job, {", to the first answer": "s", ", memory": "MB"}, ["melange", *servers], measure)
 
 
 def variant(work: Path, name: str, old: str, new: str) -> str:
@@ -166,7 +162,7 @@ def signed(work: Path) -> None:
         word = lambda: "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=rng.randint(7, 15)))
         tops = rng.choices(domains, [1 / rank**0.91 for rank in range(1, len(domains) + 1)], k=200_000)
         (folder / "queries.txt").write_text("".join(f"{word()}.{top if rng.random() < 0.5 else ''} A\n" for top in tops))
-    rate("signed", folder, PEERS[:2], source=variant(work, "do", r"\xd0\0\0\0\0", r"\xd0\0\0\x80\0"))
+    rate("The signed root", folder, PEERS[:2], source=variant(work, "do", r"\xd0\0\0\0\0", r"\xd0\0\0\x80\0"))
 
 
 def proxy(work: Path) -> None:
@@ -180,7 +176,7 @@ def proxy(work: Path) -> None:
                                 stderr=subprocess.DEVNULL)
     try:
         time.sleep(1)
-        rate("proxy", folder, ["unbound"], ours="proxy", source=variant(work, "rd", "start[5] = 1", "start[2] = start[5] = 1"))
+        rate("From the proxy's cache", folder, ["unbound"], ours="proxy", source=variant(work, "rd", "start[5] = 1", "start[2] = start[5] = 1"))
     finally:
         upstream.kill()
 
@@ -190,25 +186,24 @@ def million(work: Path) -> Path:
 
 
 JOBS = {
-    "small": lambda work: rate("small", workload(work, "small"), ["reflector", *PEERS]),
-    "million": lambda work: rate("million", million(work), PEERS[:2]),
-    "missing": lambda work: rate("missing", workload(work, "missing", "--missing", 1), PEERS[:2]),
+    "small": lambda work: rate("30,000 records", workload(work, "small"), ["reflector", *PEERS]),
+    "million": lambda work: rate("A million records", million(work), PEERS[:2]),
+    "missing": lambda work: rate("All names missing", workload(work, "missing", "--missing", 1), PEERS[:2]),
     "signed": signed,
     "proxy": proxy,
     "latency": latency,
-    "load": lambda work: load("load", million(work), PEERS),
-    "ten": lambda work: load("ten", workload(work, "ten", "--zones", 1, "--records", 10**7, "--queries", 1), []),
+    "load": lambda work: load("Load a million records", million(work), PEERS),
+    "ten": lambda work: load("Load ten million", workload(work, "ten", "--zones", 1, "--records", 10**7, "--queries", 1), []),
 }
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
 parser.add_argument("--rounds", type=int, default=5)
-parser.add_argument("--seconds", type=int, default=3)
+parser.add_argument("--seconds", type=int, default=2)
 parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
 ARGUMENTS = parser.parse_args()
 
 if not ARGUMENTS.inside:
-    subprocess.run(["cargo", "build", "--quiet", "--release", "-p", "melange-dns"], cwd=ROOT, check=True)
     os.execvp("unshare", ["unshare", "--net", sys.executable, *sys.argv, "--inside"])
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 WORK = ROOT / "target/dns-bench"

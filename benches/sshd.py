@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
-"""Usage: benches/sshd.py [JOB...]. Measures melange-sshd and melange-ssh beside OpenSSH 10.5.
+"""melange-sshd and melange-ssh beside OpenSSH 10.5, in namespaces of their own. It needs 3 GB of memory.
 
-It needs root, two cores, 3 GB of memory, and OpenSSH where .ci/run installs it. All runs in
-namespaces of its own. The jobs are bulk, cpu, sftp, echo, channels and connect; by default all.
+`benches/run sshd [bulk cpu sftp echo channels connect]` runs it.
 """
 import contextlib
 import filecmp
@@ -24,7 +23,7 @@ OPENSSH, OURS, LAB = ROOT / "target/openssh/bin", ROOT / "target/release", Path(
 SERVERS = {"ours": (OURS / "melange-sshd", 2201), "openssh": (OPENSSH / "sshd", 2202)}
 CLIENTS = {"ours": OURS / "melange-ssh", "openssh": OPENSSH / "ssh"}
 CIPHERS = ["chacha20-poly1305@openssh.com", "aes128-gcm@openssh.com"]
-SIZE, ROUNDS = 1 << 30, int(os.environ.get("ROUNDS", 7))
+SIZE, ROUNDS = 1 << 30, int(os.environ.get("ROUNDS", 5))
 listeners = {}
 
 
@@ -70,11 +69,14 @@ def timed(command, **how):
 
 
 def compare(title, unit, measure, rounds=ROUNDS):
-    """Prints the medians of ours and OpenSSH's, which run in turn, and the median of the rounds' ratios."""
+    """Runs ours and OpenSSH's in turn, and prints each round for benches/run."""
     pairs = [{name: measure(name) for name in sorted(SERVERS, reverse=bool(turn % 2))} for turn in range(rounds)]
-    ours, theirs = (statistics.median(pair[name] for pair in pairs) for name in SERVERS)
-    ratios = sorted(pair["ours"] / pair["openssh"] for pair in pairs)
-    print(f"{title}: {ours:.3f} and {theirs:.3f} {unit}; ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
+    for name in SERVERS:
+        report(title, unit, name, *(pair[name] for pair in pairs))
+
+
+def report(title, unit, name, *results):
+    print("figure", title.replace("@openssh.com", ""), unit, name.replace("openssh", "OpenSSH"), *results, sep="\t", flush=True)
 
 
 def family(pid):
@@ -91,8 +93,8 @@ def bulk():
         for name in SERVERS:
             with open("large", "rb") as file, Popen(ssh(name, "-c", cipher, name, "cat"), stdin=file, stdout=PIPE) as echo:
                 subprocess.run(["cmp", "large"], stdin=echo.stdout, check=True)
-        compare(f"download, {cipher}", "GB/s", lambda name: SIZE / 1e9 / timed(ssh(name, "-c", cipher, name, "cat large")))
-        compare(f"upload, {cipher}", "GB/s", lambda name: SIZE / 1e9 / timed(ssh(name, "-c", cipher, name, "cat >/dev/null"), stdin=open("large")))
+        compare(f"Download, {cipher}", "GB/s", lambda name: SIZE / 1e9 / timed(ssh(name, "-c", cipher, name, "cat large")))
+        compare(f"Upload, {cipher}", "GB/s", lambda name: SIZE / 1e9 / timed(ssh(name, "-c", cipher, name, "cat >/dev/null"), stdin=open("large")))
 
 
 def cpu():
@@ -104,8 +106,8 @@ def cpu():
             tasks = [task for pid in daemons(server) for task in Path(f"/proc/{pid}/task").iterdir()]
             return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / SIZE
     for cipher in CIPHERS:
-        compare(f"server's CPU, download, {cipher}", "s/GB", lambda name: measure(name, cipher, "cat large", DEVNULL))
-        compare(f"server's CPU, upload, {cipher}", "s/GB", lambda name: measure(name, cipher, "cat >/dev/null", open("large")))
+        compare(f"The daemon's CPU, download, {cipher}", "s a GB", lambda name: measure(name, cipher, "cat large", DEVNULL))
+        compare(f"The daemon's CPU, upload, {cipher}", "s a GB", lambda name: measure(name, cipher, "cat >/dev/null", open("large")))
 
 
 def sftp():
@@ -121,7 +123,7 @@ def sftp():
         return seconds
     for name in "large", "small":
         for order in "get", "put":
-            compare(f"sftp {order} {name}", "s", lambda server: measure(server, order, name))
+            compare(f"`sftp` {order}, {name}", "s", lambda server: measure(server, order, name))
 
 
 @contextlib.contextmanager
@@ -155,9 +157,9 @@ def echo():
                 client.kill()
                 client.wait()
         return statistics.quantiles(delays, n=100)[98] * 1e3
-    compare("echo's 99th percentile, bulk in the same connection", "ms", lambda name: measure(name, None))
+    compare("Echo, 99th percentile; bulk in the same connection", "ms", lambda name: measure(name, None), 9)
     for loader in CLIENTS:
-        compare(f"echo's 99th percentile, bulk in another connection, by the client {loader}", "ms", lambda name: measure(name, loader))
+        compare(f"Echo; bulk in another, by {'our' if loader == 'ours' else 'the stock'} client", "ms", lambda name: measure(name, loader), 9)
 
 
 def channels():
@@ -176,14 +178,17 @@ def channels():
                 memory.append(sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in daemons(server)) * 4096 / 1e6)
             seconds = time.perf_counter() - start
         rekeys = Path(f"{server}.debug").read_text().count("NEWKEYS received") - 1
-        print(f"{server}: 10 GB in 100 channels, {seconds:.1f} s, {rekeys} rekeys, equal hashes; MB after each GB:", *(f"{it:.1f}" for it in memory), flush=True)
+        assert rekeys > 0
+        report("10 GB in 100 channels, with rekeys", "s", server, seconds)
+        report("The daemon's memory after the first of those GB", "MB", server, memory[0])
+        report("After the last", "MB", server, memory[-1])
 
 
 def connect():
     def measure(client, server):
         return 20 / sum(timed(ssh(client, server, "true")) for _ in range(20))
-    compare("connect and run true, each with its own client", "a second", lambda name: measure(name, name))
-    compare("connect and run true, under the stock client", "a second", lambda name: measure("openssh", name))
+    compare("Log in and run `true`, each with its own client", "logins/s", lambda name: measure(name, name))
+    compare("Log in and run `true`, under the stock client", "logins/s", lambda name: measure("openssh", name))
 
 
 if __name__ == "__main__":
@@ -191,11 +196,9 @@ if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(jobs):
         sys.exit(__doc__)
     if "IN_NAMESPACES" not in os.environ:
-        subprocess.run(["cargo", "build", "-q", "--release", "-p", "melange-ssh"], cwd=ROOT, check=True)
         os.execvpe("unshare", ["unshare", "-nm", sys.executable, *sys.argv], {**os.environ, "IN_NAMESPACES": "1"})
     try:
         prepare()
-        print("Each line has our figure and OpenSSH's.")
         for name in sys.argv[1:] or jobs:
             jobs[name]()
     finally:

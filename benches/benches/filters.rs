@@ -1,9 +1,5 @@
 //! The four classic filters as proof-carrying code, in libpcap's interpreter, with a test before every
-//! read, and as safe Rust on our views. It needs `libpcap-dev` and the public captures:
-//!
-//! ```text
-//! cargo bench -p melange-benches --features libpcap --bench filters -- ratios
-//! ```
+//! read, and as safe Rust on our views. `benches/run filters` runs it.
 
 #![allow(
     clippy::arithmetic_side_effects,
@@ -15,7 +11,7 @@ use std::hint::black_box;
 use std::net::Ipv4Addr;
 
 use criterion::Criterion;
-use melange_benches::Race;
+use melange_benches::{Race, report};
 use melange_filter::{Checks, LinkType, Names, Program, check};
 use melange_protocols::arp::{Arp, ArpAddresses};
 use melange_protocols::ethernet::{EtherType, Ethernet};
@@ -26,18 +22,18 @@ use melange_protocols::tcp::TcpQuote;
 type Native = fn(&[u8]) -> bool;
 
 const FILTERS: [(&str, &str, Native); 4] = [
-    ("1: IP", "ip", |frame| {
+    ("IP", "ip", |frame| {
         Ethernet::parse(frame).is_ok_and(|frame| frame.ethertype() == EtherType::IPV4)
     }),
-    ("2: from a network", "ip src net 192.168.1.0/24", |frame| {
+    ("From a network", "ip src net 192.168.1.0/24", |frame| {
         ip(frame).is_some_and(|ip| is_in(ip.src(), [192, 168, 1, 0]))
     }),
     (
-        "3: between networks",
+        "IP or ARP between two networks",
         "(ip or arp) and (src net 141.142.220.0/24 and dst net 208.80.152.0/24 or (src net 208.80.152.0/24 and dst net 141.142.220.0/24))",
         between,
     ),
-    ("4: TCP to a port", "ip and tcp dst port 80", |frame| {
+    ("TCP to a port", "ip and tcp dst port 80", |frame| {
         let ip =
             ip(frame).filter(|ip| ip.protocol() == IpProtocol::TCP && ip.fragment_offset() == 0);
         ip.is_some_and(|ip| TcpQuote::parse(ip.payload()).is_ok_and(|tcp| tcp.dst_port() == 80))
@@ -115,26 +111,36 @@ fn main() {
         // A filter is chosen at run time, so each is called through a pointer.
         let native = black_box(native);
         let race = Race::new(name, count)
-            .with("proof-carrying", || run(frames, |frame| proved.matches(frame, frame.len())))
+            .with("ours", || run(frames, |frame| proved.matches(frame, frame.len())))
             .with("libpcap", || run(frames, |frame| theirs.filter(frame)))
-            .with("every read tested", || run(frames, |frame| guarded.matches(frame, frame.len())))
+            .with("the same with every read tested", || {
+                run(frames, |frame| guarded.matches(frame, frame.len()))
+            })
             .with("safe Rust", || run(frames, native))
-            .with("our interpreter", || run(frames, |frame| program.matches(frame, frame.len())));
-        let start = Race::new(format!("start of {}", &name[..1]), 1)
-            .with("check", || check(black_box(&file)).unwrap().code().len() as u64)
-            .with("check and load", || {
+            .with("the interpreter", || run(frames, |frame| program.matches(frame, frame.len())));
+        let start = Race::new(format!("{name}, once"), 1)
+            .with("ours, to check it", || check(black_box(&file)).unwrap().code().len() as u64)
+            .with("ours, to check, map and unmap it", || {
                 check(black_box(&file))
                     .inspect(|checked| drop(checked.load().unwrap()))
                     .unwrap()
                     .code()
                     .len() as u64
             });
-        let selected = frames.iter().filter(|frame| native(frame)).count();
-        print!("{}{}", race.run(&mut criterion), start.run(&mut criterion));
-        println!(
-            "   {selected} of {count} frames; {} bytes of code, {} of proof\n",
-            checked.code().len(),
-            checked.proof_size()
-        );
+        race.run(&mut criterion);
+        start.run(&mut criterion);
+        for (part, size) in [("code", checked.code().len()), ("proof", checked.proof_size())] {
+            report(
+                name,
+                "bytes",
+                &format!("ours, its {part}"),
+                [f64::from(u32::try_from(size).unwrap())],
+            );
+        }
     }
+    let all = Program::compile("", LinkType::ETHERNET, Names::None).unwrap().certify().unwrap();
+    let all = check(&all).unwrap().load().unwrap();
+    Race::new("A filter that reads nothing", count)
+        .with("ours", || run(frames, |frame| all.matches(frame, frame.len())))
+        .run(&mut criterion);
 }

@@ -1,8 +1,9 @@
-//! Runs several ways to do one job: under criterion, and then in turn for their ratios.
+//! Runs several ways to do one job in turn, and prints each round for `benches/run` to sum up.
 
 #![allow(clippy::missing_panics_doc, clippy::indexing_slicing, clippy::arithmetic_side_effects)]
 
 use std::hint::black_box;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput};
@@ -12,7 +13,56 @@ const ROUND: Duration = Duration::from_millis(10);
 
 type Work<'w> = Box<dyn FnMut() -> u64 + 'w>;
 
-/// One job, and the ways to do it. The first is the one that the others are compared with.
+/// Measures each of `names` in each round, by its place, and reports all.
+pub fn compare(
+    work: &str,
+    unit: &str,
+    names: &[&str],
+    rounds: usize,
+    mut measure: impl FnMut(usize) -> f64,
+) {
+    let rounds: Vec<Vec<_>> =
+        (0..rounds).map(|_| (0..names.len()).map(&mut measure).collect()).collect();
+    for (place, name) in names.iter().enumerate() {
+        report(work, unit, name, rounds.iter().map(|round| round[place]));
+    }
+}
+
+/// Prints one contestant's results. The names of ours start with `ours`.
+pub fn report(work: &str, unit: &str, name: &str, results: impl IntoIterator<Item = f64>) {
+    let results: Vec<_> = results.into_iter().map(|result| result.to_string()).collect();
+    println!("figure\t{work}\t{unit}\t{name}\t{}", results.join("\t"));
+}
+
+/// Whether the command line asks for `job`, or for none in particular.
+pub fn is_wanted(job: &str) -> bool {
+    let words: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-') && word != "ratios")
+        .collect();
+    words.is_empty() || words.iter().any(|word| job.contains(word.as_str()))
+}
+
+/// Runs `script`, which must succeed.
+pub fn shell(script: &str) {
+    assert!(
+        Command::new("sh").args(["-ec", script]).status().is_ok_and(|it| it.success()),
+        "{script}"
+    );
+}
+
+/// A process that is ended when this is dropped.
+#[derive(Debug)]
+pub struct Process(pub Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It may have ended by itself.
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// One job in this process, and the ways to do it. They run under criterion too.
 pub struct Race<'w> {
     job: String,
     /// The packets that one call handles.
@@ -26,11 +76,6 @@ impl<'w> Race<'w> {
         Self { job: job.into(), items, runners: Vec::new() }
     }
 
-    /// The job's name.
-    pub fn job(&self) -> &str {
-        &self.job
-    }
-
     /// Adds a way to do it. `work` returns a digest of its result, which must equal the others'.
     #[must_use]
     pub fn with(mut self, name: &'static str, mut work: impl FnMut() -> u64 + 'w) -> Self {
@@ -41,8 +86,11 @@ impl<'w> Race<'w> {
         self
     }
 
-    /// Measures, and returns a line for each way: its median time, and that over the first's.
-    pub fn run(mut self, criterion: &mut Criterion) -> String {
+    /// Measures, unless the command line names other jobs. With `ratios` there, criterion rests.
+    pub fn run(mut self, criterion: &mut Criterion) {
+        if !is_wanted(&self.job) {
+            return;
+        }
         let mut group = criterion.benchmark_group(&self.job);
         group.throughput(Throughput::Elements(self.items.into()));
         for (name, work) in &mut self.runners {
@@ -50,15 +98,10 @@ impl<'w> Race<'w> {
         }
         group.finish();
 
-        let mut round =
-            || self.runners.iter_mut().map(|(_, work)| nanoseconds(work)).collect::<Vec<_>>();
-        let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
-        let line = |(index, (name, _)): (usize, &(&str, _))| {
-            let time = median(rounds.iter().map(|times| times[index])) / f64::from(self.items);
-            let ratio = median(rounds.iter().map(|times| times[index] / times[0]));
-            format!("{:<22}{name:<20}{time:>9.1} ns{ratio:>8.2}x\n", self.job)
-        };
-        self.runners.iter().enumerate().map(line).collect()
+        let names: Vec<_> = self.runners.iter().map(|(name, _)| *name).collect();
+        compare(&self.job, "ns", &names, ROUNDS, |place| {
+            nanoseconds(&mut self.runners[place].1) / f64::from(self.items)
+        });
     }
 }
 
@@ -77,7 +120,8 @@ fn nanoseconds(work: &mut Work<'_>) -> f64 {
     start.elapsed().as_secs_f64() * 1e9 / f64::from(calls)
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+/// The middle one.
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]

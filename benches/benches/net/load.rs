@@ -87,5 +87,5 @@ pub(crate) fn ping(address: Ipv4Addr, size: usize, count: u16) -> f64 {
         assert!(matches!(Icmp::parse(&reply[..size]).unwrap().body(), IcmpBody::EchoReply { seq: same, data: back, .. } if same == seq && back == data));
         time
     });
-    crate::median(times.collect())
+    melange_benches::median(times)
 }

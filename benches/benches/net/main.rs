@@ -1,10 +1,5 @@
-//! `melange-net serve` beside smoltcp and lwIP, in a network namespace of its own. It needs root,
-//! two cores, `nft`, a C compiler and `liblwip-dev`:
-//!
-//! ```text
-//! cargo build --release -p melange-net
-//! cargo bench -p melange-benches --bench net [-- bulk loss ping idle]
-//! ```
+//! `melange-net serve` beside smoltcp and lwIP, in a network namespace of its own.
+//! `benches/run net [bulk loss ping idle]` runs it.
 
 #![allow(
     clippy::arithmetic_side_effects,
@@ -20,9 +15,10 @@ mod load;
 mod smol;
 
 use std::net::Ipv4Addr;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use melange_benches::{Process, compare, is_wanted as wanted, shell};
 use melange_net::{Frame, Protocol};
 use nix::sched::{CloneFlags, CpuSet, sched_setaffinity, unshare};
 use nix::sys::resource::{Resource, setrlimit};
@@ -35,7 +31,7 @@ const OURS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/../release/melange-net
 struct Server {
     name: &'static str,
     address: Ipv4Addr,
-    process: Child,
+    _process: Process,
 }
 
 impl Server {
@@ -59,7 +55,7 @@ impl Server {
         match name.split(' ').collect::<Vec<_>>()[..] {
             ["lwIP"] => command.args([LWIP, &tap, &address.to_string()]),
             ["lwIP", "in", driver] => command.args([LWIP, &tap, &address.to_string(), driver]),
-            ["layers", ..] => command.arg(std::env::current_exe().unwrap()).args([
+            [.., "`read`"] => command.arg(std::env::current_exe().unwrap()).args([
                 "layers",
                 &tap,
                 &address.to_string(),
@@ -69,47 +65,11 @@ impl Server {
                 .args(["smoltcp", &tap, &address.to_string(), kibibytes, control]),
             _ => command
                 .args([OURS, "serve", "--tap", &tap, "--addr", &format!("{address}/24")])
-                .args((name == "offloading").then_some("--offload")),
+                .args((name == "ours, with offloads").then_some("--offload")),
         };
-        let process = command.spawn().unwrap();
+        let process = Process(command.spawn().unwrap());
         std::thread::sleep(Duration::from_millis(200));
-        Self { name, address, process }
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = (self.process.kill(), self.process.wait());
-    }
-}
-
-fn shell(script: &str) {
-    assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success(), "{script}");
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-/// Measures each in turn. Prints its median, and the median of the first one's ratios to it.
-fn compare(title: &str, names: &[&str], rounds: usize, mut measure: impl FnMut(usize) -> f64) {
-    let rounds: Vec<Vec<f64>> =
-        (0..rounds).map(|_| (0..names.len()).map(&mut measure).collect()).collect();
-    println!("{title}");
-    for (index, name) in names.iter().enumerate() {
-        let mut ratios: Vec<_> = rounds.iter().map(|round| round[0] / round[index]).collect();
-        ratios.sort_by(f64::total_cmp);
-        let (value, least, most) = (
-            median(rounds.iter().map(|round| round[index]).collect()),
-            ratios[0],
-            ratios[ratios.len() - 1],
-        );
-        println!(
-            "  {name:<20} {value:>9.4}   {} / this: {:.2} ({least:.2} to {most:.2})",
-            names[0],
-            median(ratios)
-        );
+        Self { name, address, _process: process }
     }
 }
 
@@ -118,20 +78,21 @@ fn transfers(title: &str, names: &[&'static str], loss: u8, rounds: usize, span:
     for server in servers.iter().filter(|_| loss == 0) {
         load::check_echo(server.address);
     }
-    compare(&format!("{title}, into the stack, Gbit/s"), names, rounds, |at| {
+    compare(&format!("{title}, into the stack"), "Gbit/s", names, rounds, |at| {
         load::upload(servers[at].address, span)
     });
-    compare(&format!("{title}, out of the stack, Gbit/s"), names, rounds, |at| {
+    compare(&format!("{title}, out of the stack"), "Gbit/s", names, rounds, |at| {
         load::download(servers[at].address, span)
     });
 }
 
 fn pings() {
-    let servers =
-        ["ours", "layers in read", "lwIP", "lwIP in poll"].map(|name| Server::start(name, 0));
-    for size in [0, 64, 256, 512, 1024, 1472, 4000] {
+    let servers = ["ours", "ours, in a loop of `read`", "lwIP", "lwIP in poll"]
+        .map(|name| Server::start(name, 0));
+    for size in [0, 512, 1472, 4000] {
         compare(
-            &format!("Ping of {size} bytes, µs"),
+            &format!("Ping of {size} bytes"),
+            "µs",
             &servers.each_ref().map(|server| server.name),
             31,
             |at| load::ping(servers[at].address, size, 300),
@@ -155,10 +116,14 @@ fn answer_pings(tap: &str, address: Ipv4Addr) -> ! {
 }
 
 fn idle_connections() {
-    let (names, mut pairs) = (["10,000 idle", "none idle"], [10_000, 0].map(idle::Pair::new));
+    let (names, mut pairs) = (
+        ["ours, beside 10,000 idle connections", "the same with none"],
+        [10_000, 0].map(idle::Pair::new),
+    );
     for burst in [1, 32] {
         compare(
-            &format!("A segment through both ends in bursts of {burst}, ns"),
+            &format!("A segment through both ends in bursts of {burst}"),
+            "ns",
             &names,
             21,
             |at| pairs[at].cost(burst),
@@ -167,7 +132,7 @@ fn idle_connections() {
     setrlimit(Resource::RLIMIT_NOFILE, 20_000, 20_000).unwrap();
     let servers = ["ours"; 2].map(|name| Server::start(name, 0));
     let _idle: Vec<_> = (0..10_000).map(|_| load::connect(servers[0].address, 7)).collect();
-    compare("A segment into the stack on a tap, ns", &names, 31, |at| {
+    compare("A segment into the stack on a tap", "ns", &names, 31, |at| {
         1448.0 * 8.0 / load::upload(servers[at].address, Duration::from_millis(120))
     });
 }
@@ -190,10 +155,6 @@ fn main() {
     {
         answer_pings(tap, address.parse().unwrap());
     }
-    assert!(
-        std::path::Path::new(OURS).exists(),
-        "run `cargo build --release -p melange-net` first"
-    );
     unshare(CloneFlags::CLONE_NEWNET).unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/net/lwip.c");
     shell(&format!(
@@ -203,13 +164,11 @@ fn main() {
     core.set(1).unwrap();
     sched_setaffinity(Pid::this(), &core).unwrap();
 
-    let wanted =
-        |job: &str| arguments.is_empty() || arguments.iter().any(|argument| argument == job);
     let peers = ["lwIP", "smoltcp 64 none", "smoltcp 256 none", "smoltcp 1024 none"];
     if wanted("bulk") {
         transfers(
             "Bulk",
-            &[&["ours", "offloading"][..], &peers].concat(),
+            &[&["ours", "ours, with offloads"][..], &peers].concat(),
             0,
             31,
             Duration::from_millis(120),

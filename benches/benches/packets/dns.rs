@@ -30,8 +30,8 @@ pub(crate) fn race() -> Race<'static> {
         ..Default::default()
     };
     let bytes: &[u8] = message.to_bytes().unwrap().leak();
-    Race::new("dns response", BATCH)
-        .with("mpl", batch(move |_| mpl(black_box(bytes))))
+    Race::new("Read a DNS response of four records", BATCH)
+        .with("ours", batch(move |_| mpl(black_box(bytes))))
         .with("hickory-proto", batch(move |_| hickory(black_box(bytes))))
 }
 

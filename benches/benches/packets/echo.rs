@@ -11,8 +11,8 @@ use mpl_runtime::Build;
 
 use crate::{BATCH, batch};
 
-pub(crate) fn races() -> [Race<'static>; 4] {
-    [0, 64, 512, 1472].map(|size| {
+pub(crate) fn races() -> [Race<'static>; 3] {
+    [0, 512, 1472].map(|size| {
         let body = IcmpBodyBuilder::EchoRequest { id: 1, seq: 2, data: &vec![0x5a; size] };
         let payload = &IcmpBuilder { body, ..Default::default() };
         let (src, dst) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
@@ -33,13 +33,13 @@ pub(crate) fn races() -> [Race<'static>; 4] {
             frame[..42].copy_from_slice(&headers);
             in_place(black_box(&mut frame)).len() as u64
         };
-        Race::new(format!("echo {size} B"), BATCH)
-            .with("in place", batch(reflect))
+        Race::new(format!("An echo reply of {size} bytes"), BATCH)
+            .with("ours, in place", batch(reflect))
             .with(
-                "one copy",
+                "ours, with one copy",
                 batch(move |_| one_copy(black_box(request), &mut buffer).len() as u64),
             )
-            .with("copying", batch(move |_| copying(black_box(request)).len() as u64))
+            .with("Copied at each layer", batch(move |_| copying(black_box(request)).len() as u64))
     })
 }
 

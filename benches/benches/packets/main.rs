@@ -1,5 +1,4 @@
-//! Generated code beside hand-written code and other crates. With the argument `ratios`, only the
-//! closing table is measured.
+//! Generated code beside hand-written code and other crates. `benches/run packets` runs it.
 
 #![allow(
     clippy::unwrap_used,
@@ -29,14 +28,7 @@ fn main() {
     let criterion = &mut quick.configure_from_args();
     let races =
         [parse::race(), build::race(), checksum(), dns::race()].into_iter().chain(echo::races());
-    let filter = std::env::args().skip(1).find(|arg| !arg.starts_with('-') && arg != "ratios");
-    let races = races.filter(|race| {
-        filter
-            .as_ref()
-            .is_none_or(|filter| filter.contains(race.job()) || race.job().contains(filter))
-    });
-    let table: String = races.map(|race| race.run(criterion)).collect();
-    println!("{table}");
+    races.for_each(|race| race.run(criterion));
 }
 
 /// Runs `work` on each number of a batch, and adds up what it gives.
@@ -51,8 +43,8 @@ fn checksum() -> Race<'static> {
     let etherparse = |bytes| {
         etherparse::checksum::Sum16BitWords::new().add_slice(bytes).ones_complement().to_be()
     };
-    Race::new("checksum 1480 B", BATCH)
-        .with("mpl", batch(move |_| mpl_runtime::checksum::sum(black_box(bytes)).into()))
+    Race::new("The Internet checksum of 1,480 bytes", BATCH)
+        .with("ours", batch(move |_| mpl_runtime::checksum::sum(black_box(bytes)).into()))
         .with("smoltcp", batch(move |_| smoltcp::wire::checksum::data(black_box(bytes)).into()))
         .with("etherparse", batch(move |_| (!etherparse(black_box(bytes))).into()))
 }

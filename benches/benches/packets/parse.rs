@@ -21,9 +21,9 @@ pub(crate) fn race() -> Race<'static> {
             batch(move |index| $parse(black_box(&frames[index as usize])).unwrap())
         };
     }
-    Race::new("parse", BATCH)
-        .with("mpl", over_frames!(mpl))
-        .with("by hand", over_frames!(by_hand))
+    Race::new("Validate Ethernet, IPv4 and TCP or UDP", BATCH)
+        .with("ours", over_frames!(mpl))
+        .with("Safe Rust by hand", over_frames!(by_hand))
         .with("smoltcp", over_frames!(smoltcp))
         .with("pnet", over_frames!(pnet))
         .with("etherparse", over_frames!(etherparse))

@@ -1,9 +1,5 @@
-//! Three PLAN nodes on loopback, beside plain UDP relays as the floor. It needs two cores:
-//!
-//! ```text
-//! cargo build --release -p melange-plan
-//! cargo bench -p melange-benches --bench plan [-- forward overload ping application router]
-//! ```
+//! Three PLAN nodes on loopback, beside plain UDP relays as the floor.
+//! `benches/run plan [forward overload ping application router]` runs it.
 
 #![allow(
     clippy::arithmetic_side_effects,
@@ -21,6 +17,7 @@ use std::net::UdpSocket;
 use std::time::{Duration, Instant};
 
 use load::{Load, Pace};
+use melange_benches::{compare, is_wanted, median, report};
 use melange_plan::client::Client;
 use melange_plan::nodeos::anep::{Anep, AnepBuilder};
 use melange_plan::wire::application::{RequestBodyBuilder, RequestBuilder};
@@ -57,29 +54,8 @@ fn main() {
         ("application", application),
         ("router", router),
     ];
-    for (_, part) in
-        parts.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
-    {
+    for (_, part) in parts.iter().filter(|(name, _)| is_wanted(name)) {
         part(&program);
-    }
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-/// Measures each in turn, and prints its median and the median of its ratios to the first.
-fn compare(title: &str, unit: &str, names: &[&str], mut measure: impl FnMut(usize) -> f64) {
-    let rounds: Vec<Vec<_>> =
-        (0..ROUNDS).map(|_| (0..names.len()).map(&mut measure).collect()).collect();
-    for (index, name) in names.iter().enumerate() {
-        let (figure, ratio) = (
-            median(rounds.iter().map(|it| it[index])),
-            median(rounds.iter().map(|it| it[index] / it[0])),
-        );
-        println!("{title:<34}{name:<14}{figure:>10.1} {unit}{ratio:>7.2}x");
     }
 }
 
@@ -120,32 +96,38 @@ fn middle(program: &Program, role: &str, size: usize) -> (Middle, Load) {
 
 fn forward(program: &Program) {
     let roles = ["relay", "cut-through", "forwarding", "evaluating"];
-    for size in [0, 750, 1300] {
+    for size in [0, 750] {
         let mut nodes = roles.map(|role| middle(program, role, size));
-        let title = format!("the middle node, {size} bytes");
-        compare(&title, "K/s", &roles, |index| {
+        let title = format!("The middle node, {size} bytes of data");
+        let names = ["The relay", "ours, cut through", "ours, forwarding", "ours, evaluating"];
+        compare(&title, "K/s", &names, ROUNDS, |index| {
             nodes[index].1.run(Pace::Window, ROUND).rate() / 1000.0
         });
     }
 }
 
 fn overload(program: &Program) {
-    for role in ["relay", "forwarding", "evaluating"] {
+    for role in ["forwarding", "evaluating"] {
         let (_node, mut load) = middle(program, role, 750);
         let top = median((0..5).map(|_| load.run(Pace::Window, ROUND).rate()));
-        for share in [0.5, 1.5, 3.0] {
+        for share in [0.5, 3.0] {
             let runs: Vec<_> =
                 (0..5).map(|_| load.run(Pace::Rate(top * share), ROUND * 4)).collect();
-            let (sent, lost) = runs
-                .iter()
-                .fold((0, 0), |sum, run| (sum.0 + run.sent, sum.1 + run.sent - run.arrived));
             let offered =
                 median(runs.iter().map(|run| run.sent as f64 / run.time.as_secs_f64())) / top;
-            let rate = median(runs.iter().map(load::Run::rate)) / top;
-            println!(
-                "{role:<12} top {:.0} K/s: offered {offered:.2} of it, passes {rate:.2}, loses {lost} of {sent}",
-                top / 1000.0
-            );
+            let (work, name) =
+                (format!("Offered {offered:.1} of the top rate"), format!("ours, {role}"));
+            let lost = runs.iter().map(|run| run.sent - run.arrived).sum::<u64>() as f64;
+            if share < 1.0 {
+                report(&work, "packets lost", &name, [lost]);
+            } else {
+                report(
+                    &work,
+                    "of that rate passes",
+                    &name,
+                    runs.iter().map(|run| run.rate() / top),
+                );
+            }
         }
     }
 }
@@ -154,7 +136,7 @@ fn ping(program: &Program) {
     let chunk = program.chunk("ping", &[Value::Host(host(1)), Value::Host(host(3))]).unwrap();
     let request = Injection::new(chunk, 4).request(0).unwrap();
     for (title, cores) in
-        [("ping, all on one core", [1, 1, 1]), ("ping, each hop to the other core", [0, 1, 0])]
+        [("Ping, all on one core", [1, 1, 1]), ("Ping, each hop to the other core", [0, 1, 0])]
     {
         let lines = [Line::relays(cores, true), Line::routers(cores)];
         let round_trip = |socket: &UdpSocket, reply: &mut [u8]| {
@@ -165,7 +147,7 @@ fn ping(program: &Program) {
         let mut reply = [0; 2000];
         let size = round_trip(&lines[1].first, &mut reply).0;
         assert_eq!(Message::parse(&reply[..size]).unwrap().1, Message::Printed("Success".into()));
-        compare(title, "us ", &["UDP", "PLAN"], |index| {
+        compare(title, "µs", &["UDP through relays", "ours"], ROUNDS, |index| {
             median((0..500).map(|_| round_trip(&lines[index].first, &mut reply).1))
         });
     }
@@ -186,7 +168,7 @@ fn application(program: &Program) {
         Load::new(line.first.try_clone().unwrap(), line.last.try_clone().unwrap(), &request)
     });
     assert_eq!(Message::parse(&loads[1].one()).unwrap().1, Message::Delivered(blob(750)));
-    compare("application level, 750 bytes", "K/s", &["three relays", "PLAN"], |index| {
+    compare("Application level, 750 bytes", "K/s", &["Three relays", "ours"], ROUNDS, |index| {
         loads[index].run(Pace::Window, ROUND).rate() / 1000.0
     });
 }
@@ -196,7 +178,7 @@ fn router(_: &Program) {
     let program =
         Program::compile(include_str!("../../../plan-ee/programs/bandwidth.plan")).unwrap();
     let line = Line::routers([1, 0, 1]);
-    for _ in 0..5 {
+    let round = |_| {
         let mut client = Client::connect(line.first.peer_addr().unwrap()).unwrap();
         let arguments = [Value::Host(host(3)), Value::Int(100_000), Value::Int(750), Value::Int(0)];
         client
@@ -206,6 +188,16 @@ fn router(_: &Program) {
         else {
             panic!("no report")
         };
-        println!("router level, 750 bytes: {report}");
-    }
+        let words: Vec<_> = report.split(' ').collect();
+        [words[0], words[6]].map(|number| number.parse::<f64>().unwrap())
+    };
+    let rounds: Vec<_> = (0..5).map(round).collect();
+    let work = "Router level, 750 bytes";
+    report(work, "K/s", "ours", rounds.iter().map(|[_, rate]| rate / 1000.0));
+    report(
+        work,
+        "of 500,000 lost",
+        "ours",
+        [rounds.iter().map(|[arrived, _]| 100_000.0 - arrived).sum()],
+    );
 }

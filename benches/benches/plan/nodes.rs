@@ -4,9 +4,10 @@ use std::fmt::Write;
 use std::io::{BufRead, BufReader, IoSlice, IoSliceMut};
 use std::net::{SocketAddr, SocketAddrV4, UdpSocket};
 use std::os::fd::AsRawFd;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use melange_benches::Process;
 use melange_plan::Host;
 use melange_plan::nodeos::linux::Driver;
 use melange_plan::nodeos::{Address, Grant, Input, Limits, Output, Spec};
@@ -46,60 +47,48 @@ fn free<const N: usize>() -> [SocketAddr; N] {
     [(); N].map(|()| own_end()).map(|(_, address)| address)
 }
 
-struct Process(Child);
-
-impl Process {
-    /// Waits for its first line.
-    fn start(core: usize, program: &str, arguments: &[String]) -> Self {
-        let mut command = Command::new("taskset");
-        let mut child = command
-            .args(["-c", &core.to_string(), program])
-            .args(arguments)
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut line = String::new();
-        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        assert!(line.contains("is up"), "{line}");
-        Self(child)
-    }
-
-    /// This program in another role, at the first address and between the other two.
-    fn own(core: usize, role: &str, addresses: [SocketAddr; 3]) -> Self {
-        let arguments: Vec<_> = [format!("--as={role}")]
-            .into_iter()
-            .chain(addresses.map(|it| it.to_string()))
-            .collect();
-        Self::start(core, std::env::current_exe().unwrap().to_str().unwrap(), &arguments)
-    }
-
-    /// The node at `index` of a line whose links are at `links`.
-    fn router(core: usize, index: usize, links: [SocketAddr; 3], applications: SocketAddr) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let mut text = format!(
-            "name = 'n{}'\nhosts = 'hosts'\napplications = '{applications}'\nrip.enabled = false\n",
-            index + 1
-        );
-        text += if index == 1 { "" } else { "gateway = 'n2'\n" };
-        writeln!(text, "[[link]]\nudp = '{}'", links[index]).unwrap();
-        for other in (0..3_usize).filter(|other| other.abs_diff(index) == 1) {
-            writeln!(text, "neighbours.n{} = '{}'", other + 1, links[other]).unwrap();
-        }
-        std::fs::write(folder.path().join("hosts"), "10.0.0.1 n1\n10.0.0.2 n2\n10.0.0.3 n3\n")
-            .unwrap();
-        std::fs::write(folder.path().join("node.toml"), text).unwrap();
-        Self::start(
-            core,
-            ROUTER,
-            &["node".into(), format!("--config={}/node.toml", folder.path().display())],
-        )
-    }
+/// Waits for its first line.
+fn start(core: usize, program: &str, arguments: &[String]) -> Process {
+    let mut command = Command::new("taskset");
+    let mut child = command
+        .args(["-c", &core.to_string(), program])
+        .args(arguments)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut line = String::new();
+    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert!(line.contains("is up"), "{line}");
+    Process(child)
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+/// This program in another role, at the first address and between the other two.
+fn own_role(core: usize, role: &str, addresses: [SocketAddr; 3]) -> Process {
+    let arguments: Vec<_> =
+        [format!("--as={role}")].into_iter().chain(addresses.map(|it| it.to_string())).collect();
+    start(core, std::env::current_exe().unwrap().to_str().unwrap(), &arguments)
+}
+
+/// The node at `index` of a line whose links are at `links`.
+fn start_router(
+    core: usize,
+    index: usize,
+    links: [SocketAddr; 3],
+    applications: SocketAddr,
+) -> Process {
+    let folder = tempfile::tempdir().unwrap();
+    let mut text = format!(
+        "name = 'n{}'\nhosts = 'hosts'\napplications = '{applications}'\nrip.enabled = false\n",
+        index + 1
+    );
+    text += if index == 1 { "" } else { "gateway = 'n2'\n" };
+    writeln!(text, "[[link]]\nudp = '{}'", links[index]).unwrap();
+    for other in (0..3_usize).filter(|other| other.abs_diff(index) == 1) {
+        writeln!(text, "neighbours.n{} = '{}'", other + 1, links[other]).unwrap();
     }
+    std::fs::write(folder.path().join("hosts"), "10.0.0.1 n1\n10.0.0.2 n2\n10.0.0.3 n3\n").unwrap();
+    std::fs::write(folder.path().join("node.toml"), text).unwrap();
+    start(core, ROUTER, &["node".into(), format!("--config={}/node.toml", folder.path().display())])
 }
 
 /// n2 on core 0, with sockets in the places of n1 and n3.
@@ -114,8 +103,8 @@ impl Middle {
         let ((sender, left), (sink, right), [own, applications]) = (own_end(), own_end(), free());
         sender.connect(own).unwrap();
         let process = match role {
-            "relay" | "cut-through" => Process::own(0, role, [own, left, right]),
-            _ => Process::router(0, 1, [left, own, right], applications),
+            "relay" | "cut-through" => own_role(0, role, [own, left, right]),
+            _ => start_router(0, 1, [left, own, right], applications),
         };
         Self { sender, sink, _process: process }
     }
@@ -134,11 +123,7 @@ impl Line {
         first.connect(one).unwrap();
         let places = [start, one, two, three, if echo { two } else { end }];
         let relay = |index: usize| {
-            Process::own(
-                cores[index],
-                "relay",
-                [places[index + 1], places[index], places[index + 2]],
-            )
+            own_role(cores[index], "relay", [places[index + 1], places[index], places[index + 2]])
         };
         Self { first, last, _processes: [0, 1, 2].map(relay) }
     }
@@ -149,7 +134,7 @@ impl Line {
         first.connect(applications[0]).unwrap();
         last.connect(applications[2]).unwrap();
         let router = |index: usize| {
-            Process::router(cores[index], index, [one, two, three], applications[index])
+            start_router(cores[index], index, [one, two, three], applications[index])
         };
         Self { first, last, _processes: [0, 1, 2].map(router) }
     }

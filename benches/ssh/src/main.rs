@@ -138,14 +138,14 @@ fn compare() -> Result<()> {
         let rounds = (0..ROUNDS)
             .map(|_| Ok((measure("melange")?, measure("russh")?)))
             .collect::<Result<Vec<_>>>()?;
-        let median = |value: fn(&(f64, f64)) -> f64| {
-            let mut values: Vec<_> = rounds.iter().map(value).collect();
-            values.sort_by(f64::total_cmp);
-            values[ROUNDS / 2]
+        let work = match job {
+            "GB/s" => format!("Download 1 GiB, {}", cipher.trim_end_matches("@openssh.com")),
+            "handshakes/s" => "Connect and log in, one at a time".into(),
+            _ => "The server's memory for a connection".into(),
         };
-        let (ours, theirs, ratio) =
-            (median(|it| it.0), median(|it| it.1), median(|it| it.0 / it.1));
-        println!("{cipher:32}{job:14}melange {ours:8.2}  russh {theirs:8.2}  {ratio:.2}x");
+        for (name, results) in [("ours", rounds.iter().map(|it| it.0.to_string()).collect::<Vec<_>>()), ("russh", rounds.iter().map(|it| it.1.to_string()).collect())] {
+            println!("figure\t{work}\t{job}\t{name}\t{}", results.join("\t"));
+        }
     }
     Ok(())
 }

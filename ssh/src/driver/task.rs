@@ -127,6 +127,8 @@ impl Task {
         if is_busy && size < BULK {
             cx.waker().wake_by_ref();
         } else if is_busy {
+            // A bulk transfer seldom sleeps, and Linux would keep a keystroke waiting for the rest of its slice.
+            std::thread::yield_now();
             // Unlike a plain wake, this also lets the future of `block_on` run first. It costs a system call.
             let _ = pin!(tokio::task::yield_now()).poll(cx);
         }

@@ -47,6 +47,7 @@ pub(super) fn enter() -> Result<()> {
         libc::SYS_recvmsg,
         libc::SYS_restart_syscall,
         libc::SYS_rt_sigreturn,
+        libc::SYS_sched_yield,
         libc::SYS_sendmsg,
         libc::SYS_sendto,
         libc::SYS_shutdown,
