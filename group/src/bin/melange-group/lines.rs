@@ -1,0 +1,124 @@
+//! The standard streams. They block, on threads, so the member keeps up its heartbeat while a
+//! pipe is full.
+
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Write};
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use melange_group::{Event, MAX_MESSAGE};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+
+/// The size of each stream's buffer.
+const BUFFER: usize = 64 << 10;
+/// The most bytes of lines that wait to be printed, unless one alone is longer.
+const UNPRINTED: u32 = 256 << 10;
+
+/// The lines of standard input, without their `\n`, in batches of those that came together.
+pub(crate) fn read() -> mpsc::Receiver<Result<Vec<Bytes>>> {
+    let (batches, receiver) = mpsc::channel(1);
+    thread::spawn(move || {
+        let (mut input, mut batch) =
+            (BufReader::with_capacity(BUFFER, io::stdin().lock()), Vec::new());
+        for number in 1u64.. {
+            match read_line(&mut input).with_context(|| format!("standard input, line {number}")) {
+                Ok(Some(line)) => batch.push(line),
+                Ok(None) => return,
+                Err(error) => return drop(batches.blocking_send(Err(error))),
+            }
+            // The next line is not there yet, and may never be.
+            if !input.buffer().contains(&b'\n')
+                && batches.blocking_send(Ok(std::mem::take(&mut batch))).is_err()
+            {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+fn read_line(input: &mut impl BufRead) -> Result<Option<Bytes>> {
+    let mut line = Vec::new();
+    let size = input.take(const { MAX_MESSAGE as u64 + 1 }).read_until(b'\n', &mut line)?;
+    line.pop_if(|last| *last == b'\n');
+    ensure!(line.len() <= MAX_MESSAGE, "it is longer than {MAX_MESSAGE} bytes");
+    Ok((size > 0).then(|| line.into()))
+}
+
+/// Prints casts on standard output and views on standard error, in their order.
+pub(crate) struct Printer {
+    events: mpsc::UnboundedSender<(Event, OwnedSemaphorePermit)>,
+    room: Arc<Semaphore>,
+    result: oneshot::Receiver<io::Result<()>>,
+}
+
+impl Printer {
+    pub(crate) fn start() -> Self {
+        let ((events, receiver), (done, result)) = (mpsc::unbounded_channel(), oneshot::channel());
+        thread::spawn(move || done.send(write_all(receiver)));
+        Self { events, room: Arc::new(Semaphore::new(UNPRINTED as usize)), result }
+    }
+
+    /// Says whether printing goes on.
+    pub(crate) async fn print(&self, event: Event) -> bool {
+        let size = if let Event::Cast(cast) = &event { cast.payload.len() } else { 0 };
+        let size = size.try_into().unwrap_or(UNPRINTED).clamp(64, UNPRINTED);
+        let room = self.room.clone().acquire_many_owned(size).await;
+        room.is_ok_and(|room| self.events.send((event, room)).is_ok())
+    }
+
+    /// Is ready when printing has failed.
+    pub(crate) async fn stopped(&self) {
+        self.events.closed().await;
+    }
+
+    pub(crate) async fn finish(self) -> io::Result<()> {
+        drop(self.events);
+        self.result.await.map_err(io::Error::other)?
+    }
+}
+
+fn write_all(mut events: mpsc::UnboundedReceiver<(Event, OwnedSemaphorePermit)>) -> io::Result<()> {
+    let terminal = io::stdout().is_terminal();
+    let mut output = BufWriter::with_capacity(BUFFER, io::stdout().lock());
+    while let Some((event, _room)) = events.blocking_recv() {
+        match event {
+            Event::Cast(cast) if terminal => writeln!(output, "{}", harmless(&cast.payload))?,
+            Event::Cast(cast) => {
+                output.write_all(&cast.payload).and_then(|()| output.write_all(b"\n"))?
+            }
+            Event::View(view) => {
+                output.flush()?;
+                crate::log(format_args!("{view}"));
+            }
+            _ => {}
+        }
+        if events.is_empty() {
+            output.flush()?;
+        }
+    }
+    output.flush()
+}
+
+/// A line as text that cannot command a terminal.
+fn harmless(line: &[u8]) -> String {
+    let mut text = String::new();
+    for character in String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)).chars() {
+        if character.is_control() && character != '\t' {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_terminal_is_shown_control_characters_as_text() {
+        let shown = super::harmless("\x1b[2J\u{9b}é\tb\rc\r".as_bytes());
+        assert_eq!(shown, "\\u{1b}[2J\\u{9b}é\tb\\rc");
+    }
+}

@@ -1,0 +1,165 @@
+//! The `melange-group` command.
+
+mod lines;
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, Parser};
+use melange_group::{Config, Event, Events, Group, Key, MAX_MEMBERS, Properties};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use crate::lines::Printer;
+
+const EXAMPLES: &str = "\
+Examples:
+  (umask 077; head -c 32 /dev/urandom >group.key)
+  melange-group chat --bind 127.0.0.1:7001 --key-file group.key
+  melange-group chat --bind 127.0.0.1:7002 --peer 127.0.0.1:7001 --key-file group.key
+  seq 1000 | melange-group chat --bind 127.0.0.1:7003 --peer 127.0.0.1:7001 --key-file group.key --total --wait 3";
+
+/// Group communication with virtual synchrony.
+#[derive(Parser)]
+#[command(name = "melange-group", version, after_help = EXAMPLES)]
+enum Command {
+    /// Cast each line of standard input, print each line that is delivered, and stay until stopped
+    #[command(after_help = EXAMPLES)]
+    Chat(Chat),
+}
+
+#[derive(Args)]
+struct Chat {
+    /// This member's address
+    #[arg(long, value_name = "ADDR:PORT")]
+    bind: SocketAddr,
+    /// Another member, by address or name; may be repeated. One that runs is enough
+    #[arg(long, value_name = "ADDR:PORT")]
+    peer: Vec<String>,
+    /// The group's secret: any 32 bytes or more
+    #[arg(long, value_name = "FILE")]
+    key_file: PathBuf,
+    /// Deliver the lines in one order at every member
+    #[arg(long)]
+    total: bool,
+    /// Cast nothing until a view has had N members
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(0..=MAX_MEMBERS as u64))]
+    wait: usize,
+    /// An IP multicast group on which to find members and, if it reaches them all, to cast
+    #[arg(long, value_name = "ADDR:PORT")]
+    multicast: Option<SocketAddr>,
+    /// Keeps apart groups that have the same secret
+    #[arg(long, default_value = "", hide_default_value = true)]
+    name: String,
+    /// The silence after which a member counts as failed
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 2000)]
+    timeout: u64,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Command::Chat(arguments) = Command::parse();
+    tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false).init();
+    match chat(&arguments).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            log(format_args!("melange-group: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn log(line: std::fmt::Arguments<'_>) {
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+async fn chat(arguments: &Chat) -> Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut stop =
+        async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+    let config = configure(arguments)?;
+    // Long enough to notice that the others have crashed, and to leave without them.
+    let patience = config.timeout.saturating_mul(2);
+    let (group, events) = melange_group::join(config)?;
+
+    let (enough, gathered) = oneshot::channel();
+    let mut printing = std::pin::pin!(print(events, arguments.wait, enough));
+    let result = tokio::select! {
+        () = stop() => Ok(()),
+        Err(error) = cast(&group, gathered) => Err(error),
+        printed = &mut printing => {
+            // The events have been dropped, so the member is leaving.
+            let _ = timeout(patience, group.leave()).await;
+            return printed;
+        }
+    };
+    tokio::select! {
+        left = timeout(patience, async { tokio::join!(group.leave(), printing).1 }) => match left {
+            Ok(printed) => result.and(printed),
+            Err(_) => bail!("stopped before all lines were delivered: some member's output is not being read"),
+        },
+        () = stop() => bail!("stopped before all lines were delivered"),
+    }
+}
+
+fn configure(arguments: &Chat) -> Result<Config> {
+    #[expect(clippy::unnecessary_debug_formatting, reason = "a name is escaped for the terminal")]
+    let key =
+        Key::read(&arguments.key_file).with_context(|| format!("{:?}", arguments.key_file))?;
+    let mut config = Config::new(arguments.bind, key);
+    for peer in &arguments.peer {
+        let addresses = peer.to_socket_addrs().with_context(|| format!("--peer {peer:?}"))?;
+        // An address of the other family is kept only to be refused, with the reason.
+        let (usable, others): (Vec<_>, _) =
+            addresses.partition(|it| it.is_ipv4() == arguments.bind.is_ipv4());
+        config.peers.extend(if usable.is_empty() { others } else { usable });
+    }
+    config.properties.set(Properties::TOTAL, arguments.total);
+    config.multicast = arguments.multicast;
+    config.name.clone_from(&arguments.name);
+    config.timeout = Duration::from_millis(arguments.timeout);
+    Ok(config)
+}
+
+async fn cast(group: &Group, gathered: oneshot::Receiver<()>) -> Result<()> {
+    if gathered.await.is_ok() {
+        let mut input = lines::read();
+        while let Some(lines) = input.recv().await {
+            for line in lines? {
+                group.cast(line).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn print(mut events: Events, wanted: usize, enough: oneshot::Sender<()>) -> Result<()> {
+    let (printer, mut enough) = (Printer::start(), Some(enough));
+    loop {
+        let event = tokio::select! { biased; event = events.next() => event, () = printer.stopped() => None };
+        let Some(event) = event else { break };
+        if let Event::View(view) = &event
+            && let Some(enough) = enough.take_if(|_| view.members().len() >= wanted)
+        {
+            // It fails only while the program stops.
+            let _ = enough.send(());
+        }
+        if !printer.print(event).await {
+            break;
+        }
+    }
+    drop(events);
+    match printer.finish().await {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => printed.context("standard output"),
+    }
+}

@@ -1,0 +1,217 @@
+//! A member on tokio: one task runs its endpoint, and the application's calls share that under a
+//! lock, which is never held across a system call that can wait.
+
+mod socket;
+mod task;
+
+use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_core::Stream;
+use parking_lot::Mutex;
+use ring::rand::{SystemRandom, generate};
+use tokio::sync::Notify;
+use tokio::task::coop;
+
+use self::socket::Socket;
+use self::task::Task;
+use crate::{Config, Endpoint, Error, Event, Key, MemberId, Properties, StateRequest};
+
+/// Opens the member's sockets, and starts it in a view of its own. It merges with its peers when
+/// it finds them, so wait for a view that has those whom you need.
+///
+/// # Panics
+///
+/// Outside a tokio runtime that has its I/O and time drivers.
+pub fn join(mut config: Config) -> Result<(Group, Events), Error> {
+    config.check()?;
+    let socket = Socket::unicast(config.address, &config)?;
+    let multicast = config.multicast.map(|group| Socket::multicast(group, &config)).transpose()?;
+    config.address = socket.address()?;
+    config.window = config.window.min(socket.window()?.max(16 << 10));
+    let seed = generate(&SystemRandom::new()).map_err(|_| io::Error::other("no random numbers"))?;
+    let endpoint = Endpoint::new(config.clone(), seed.expose(), Duration::ZERO)?;
+    let state =
+        State { endpoint, config, new_socket: None, reader: None, called: false, stopped: false };
+    let shared =
+        Arc::new(Shared { state: Mutex::new(state), work: Notify::new(), progress: Notify::new() });
+    tokio::spawn(Task::new(shared.clone(), socket, multicast).run());
+    Ok((Group(shared.clone()), Events(shared)))
+}
+
+/// The calls of a member. Its clones are the same member.
+#[derive(Clone, Debug)]
+pub struct Group(Arc<Shared>);
+
+/// The views and messages of a member, as one [`Stream`], which ends after [`Event::Left`].
+///
+/// Keep reading it, in another task than one that waits to cast: while 4 MiB are unread, every
+/// sender waits. To drop it is to leave the group.
+#[derive(Debug)]
+pub struct Events(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    state: Mutex<State>,
+    /// Wakes the task.
+    work: Notify,
+    /// Wakes the callers that wait for room, or for the task's end.
+    progress: Notify,
+}
+
+#[derive(Debug)]
+struct State {
+    endpoint: Endpoint,
+    config: Config,
+    new_socket: Option<Socket>,
+    reader: Option<Waker>,
+    /// Whether the task has been woken since it last worked.
+    called: bool,
+    stopped: bool,
+}
+
+impl Group {
+    /// This member's id.
+    pub fn id(&self) -> MemberId {
+        self.0.state.lock().endpoint.id()
+    }
+
+    /// The address that this member is bound to, with the port that the system chose for 0.
+    pub fn address(&self) -> SocketAddr {
+        self.0.state.lock().config.address
+    }
+
+    /// Sends to every member, this one included. It waits while the group is behind, and returns
+    /// when the message is queued. If it is cancelled, nothing is sent.
+    pub async fn cast(&self, payload: impl Into<Bytes>) -> Result<(), Error> {
+        let payload = payload.into();
+        self.when_room(|endpoint| endpoint.cast(payload.clone())).await
+    }
+
+    /// Like [`cast`](Self::cast), to one member. It arrives unless that one leaves the view first.
+    pub async fn send(&self, to: MemberId, payload: impl Into<Bytes>) -> Result<(), Error> {
+        let payload = payload.into();
+        self.when_room(|endpoint| endpoint.send(to, payload.clone())).await
+    }
+
+    /// Answers [`Event::StateWanted`].
+    pub fn supply_state(&self, request: StateRequest, state: impl Into<Bytes>) {
+        let state = state.into();
+        self.0.call(|it| it.endpoint.supply_state(request, state));
+    }
+
+    /// Asks for a view with other properties. This member's earlier casts go before it, and its
+    /// later ones wait for it.
+    pub fn switch(&self, properties: Properties) -> Result<(), Error> {
+        self.0.call(|state| state.endpoint.switch(properties))
+    }
+
+    /// Moves to another address, with no message lost. A view that lists it follows.
+    pub fn migrate(&self, address: SocketAddr) -> Result<(), Error> {
+        self.0.call(|state| {
+            crate::config::check_host(address, state.config.address)?;
+            let socket = Socket::unicast(address, &state.config)?;
+            let address = socket.address()?;
+            state.endpoint.migrate(address)?;
+            (state.config.address, state.new_socket) = (address, Some(socket));
+            Ok(())
+        })
+    }
+
+    /// Replaces [`Config::key`] and [`Config::other_keys`], and starts a view with new keys.
+    pub fn rekey(&self, key: Key, other_keys: Vec<Key>) -> Result<(), Error> {
+        self.0.call(|state| state.endpoint.rekey(key, other_keys))
+    }
+
+    /// Takes another member out of the view without waiting for the timeout. If it is alive, it
+    /// will come back.
+    pub fn suspect(&self, member: MemberId) -> Result<(), Error> {
+        self.0.call(|state| state.endpoint.suspect(member))
+    }
+
+    /// Leaves, and waits until the others have this member's messages. Events must be read
+    /// meanwhile. If it is cancelled, the member still leaves.
+    pub async fn leave(&self) {
+        self.0.call(|state| state.endpoint.leave());
+        loop {
+            let progress = self.0.progress.notified();
+            if self.0.state.lock().stopped {
+                return;
+            }
+            progress.await;
+        }
+    }
+
+    async fn when_room(
+        &self,
+        mut put: impl FnMut(&mut Endpoint) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        coop::consume_budget().await;
+        loop {
+            let progress = self.0.progress.notified();
+            match self.0.call(|state| put(&mut state.endpoint)) {
+                Err(Error::Full) => progress.await,
+                done => return done,
+            }
+        }
+    }
+}
+
+impl Events {
+    /// The next event. If it is cancelled, none is lost.
+    pub async fn next(&mut self) -> Option<Event> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+    }
+}
+
+impl Stream for Events {
+    type Item = Event;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        let budget = ready!(coop::poll_proceed(cx));
+        self.0.call(|state| match state.endpoint.poll_event() {
+            None if !state.stopped => {
+                state.reader = Some(cx.waker().clone());
+                Poll::Pending
+            }
+            event => {
+                budget.made_progress();
+                Poll::Ready(event)
+            }
+        })
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.0.call(|state| state.endpoint.desert());
+    }
+}
+
+impl Shared {
+    /// Uses the endpoint, and wakes the task if that has made work.
+    fn call<T>(&self, call: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = call(&mut state);
+        if state.endpoint.poll_timeout() == Some(Duration::ZERO)
+            && !std::mem::replace(&mut state.called, true)
+        {
+            self.work.notify_one();
+        }
+        result
+    }
+}
+
+impl State {
+    fn wake_reader(&mut self) {
+        if let Some(reader) = self.reader.take_if(|_| self.stopped || self.endpoint.has_events()) {
+            reader.wake();
+        }
+    }
+}

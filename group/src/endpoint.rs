@@ -1,0 +1,290 @@
+//! One member, with no I/O.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+
+use crate::stack::{Charter, Memory, Outgoing, Signal, Stack};
+use crate::transport::{Envelope, EnvelopeBody};
+use crate::{
+    Config, Error, Event, Key, MAX_MESSAGE, MemberId, Properties, Refusal, StateRequest, Transmit,
+    View, ViewId,
+};
+
+/// One member of a group, as a machine that does no I/O.
+///
+/// Give it any number of datagrams and calls. Then call [`poll_transmit`](Self::poll_transmit)
+/// until it has no more, which does their work as one batch. Take the events by
+/// [`poll_event`](Self::poll_event), and come back at [`poll_timeout`](Self::poll_timeout).
+/// Times count from any start that you choose.
+pub struct Endpoint {
+    /// Empty only between two views.
+    life: Option<Life>,
+    /// Whether there has been input since the stack last settled.
+    stirred: bool,
+}
+
+enum Life {
+    Member(Box<Stack>),
+    Left(Box<Memory>),
+}
+
+impl Endpoint {
+    /// Starts in a view of its own, and looks for its peers. Its id, keys and nonces follow from
+    /// `seed`, which must be secret, random and never used again.
+    pub fn new(config: Config, seed: [u8; 32], now: Duration) -> Result<Self, Error> {
+        config.check()?;
+        let mut memory = Box::new(Memory::new(config, &seed));
+        let view = View {
+            id: ViewId { time: 1, maker: memory.me.id },
+            members: vec![memory.me],
+            properties: memory.config.properties.completed(),
+            group_size: memory.config.group_size.try_into().unwrap_or(u8::MAX),
+            primary: false,
+        };
+        let charter = Charter { view, sources: Vec::new(), secret: memory.random.draw() };
+        Ok(Self { life: Some(enter(charter, memory, now)), stirred: true })
+    }
+
+    /// This member's id.
+    pub fn id(&self) -> MemberId {
+        self.memory().me.id
+    }
+
+    /// The view that this member is in, which may be ahead of the events that have been taken.
+    pub fn view(&self) -> Option<&View> {
+        match &self.life {
+            Some(Life::Member(stack)) => Some(&stack.cx.charter.view),
+            _ => None,
+        }
+    }
+
+    /// The casts and sends that wait for room or for a view.
+    pub fn waiting(&self) -> usize {
+        self.memory().casts.len().saturating_add(self.memory().sends.len())
+    }
+
+    /// Sends to every member of the view, this one included. If the view is ending, it is sent in
+    /// the next.
+    pub fn cast(&mut self, payload: Bytes) -> Result<(), Error> {
+        let casts = &mut self.active(Properties::empty())?.cx.memory.casts;
+        check_room(&payload, casts.is_full())?;
+        casts.push(Outgoing::Cast(payload));
+        Ok(())
+    }
+
+    /// Sends to one member. It arrives unless that member leaves the view first.
+    pub fn send(&mut self, to: MemberId, payload: Bytes) -> Result<(), Error> {
+        let cx = &mut self.active(Properties::empty())?.cx;
+        cx.roster.rank_of(to).ok_or(Error::NotMember(to))?;
+        check_room(&payload, cx.memory.sends.is_full())?;
+        cx.memory.sends.push((to, payload));
+        Ok(())
+    }
+
+    /// Answers [`Event::StateWanted`]. An answer that a view change has overtaken is ignored.
+    pub fn supply_state(&mut self, request: StateRequest, state: Bytes) {
+        if let Some(stack) = self.stack().filter(|stack| stack.cx.charter.view.id == request.0) {
+            stack.signal(Signal::State(state));
+        }
+    }
+
+    /// Asks for a view with other properties. This member's earlier casts go before it, and its
+    /// later ones wait for it.
+    pub fn switch(&mut self, properties: Properties) -> Result<(), Error> {
+        let cx = &mut self.active(Properties::SWITCH)?.cx;
+        if (properties ^ cx.charter.view.properties).intersects(Properties::FIXED) {
+            return Err(Error::Fixed);
+        }
+        cx.memory.casts.push(Outgoing::Switch(properties.completed()));
+        Ok(())
+    }
+
+    /// Asks for a view in which this member is at `address`, where it must already be listening.
+    pub fn migrate(&mut self, address: SocketAddr) -> Result<(), Error> {
+        let me = &mut self.active(Properties::MIGRATE)?.cx.memory.me;
+        crate::config::check_peer(address, me.address)?;
+        me.address = address;
+        Ok(())
+    }
+
+    /// Replaces [`Config::key`] and [`Config::other_keys`], and starts a view with new keys.
+    pub fn rekey(&mut self, key: Key, other_keys: Vec<Key>) -> Result<(), Error> {
+        let stack = self.active(Properties::empty())?;
+        stack.cx.memory.courier.rekey(key, other_keys);
+        stack.signal(Signal::Change);
+        Ok(())
+    }
+
+    /// Takes another member out of the view without waiting for the timeout. If it is alive, it
+    /// will come back.
+    pub fn suspect(&mut self, member: MemberId) -> Result<(), Error> {
+        let stack = self.active(Properties::empty())?;
+        let rank = stack.cx.roster.rank_of(member).ok_or(Error::NotMember(member))?;
+        stack.signal(Signal::Suspect(rank.into()));
+        Ok(())
+    }
+
+    /// Leaves once the others have this member's messages. [`Event::Left`] follows.
+    pub fn leave(&mut self) {
+        if let Some(stack) = self.stack() {
+            stack.cx.memory.leaving = true;
+        }
+    }
+
+    /// Like [`leave`](Self::leave), for an application that takes no more events and so supplies
+    /// no state.
+    pub fn desert(&mut self) {
+        self.leave();
+        self.memory_mut().deserted = true;
+    }
+
+    /// Takes a datagram. It is decrypted in place, and the payloads in it are delivered as
+    /// slices of it.
+    pub fn handle_datagram(
+        &mut self,
+        now: Duration,
+        source: SocketAddr,
+        datagram: BytesMut,
+    ) -> Result<(), Refusal> {
+        let stack = self.stack_at(now).ok_or(Refusal::Misplaced)?;
+        let cx = &mut stack.cx;
+        let verdict = if let EnvelopeBody::Notice { salt, counter } =
+            Envelope::parse(&datagram)?.body()
+        {
+            let me = &mut cx.memory.me;
+            let notice = cx.memory.courier.open(me.id, source, (*salt, counter), &datagram)?;
+            if let Some(address) = notice.reached_at.filter(|_| me.address.ip().is_unspecified()) {
+                me.address = address;
+                cx.roster.members[cx.roster.me] = *me;
+            }
+            stack.handle_notice(&notice)
+        } else {
+            let (from, frames) = cx.link.open(datagram)?;
+            stack.handle_frames(from, &frames)
+        };
+        self.advance();
+        verdict
+    }
+
+    /// Does what is due.
+    pub fn handle_timeout(&mut self, now: Duration) {
+        if let Some(stack) = self.stack_at(now)
+            && stack.deadline().is_some_and(|deadline| deadline <= now)
+        {
+            stack.tick();
+            self.advance();
+        }
+    }
+
+    /// Does the work of all input so far, and gives the next datagrams to send.
+    pub fn poll_transmit(&mut self, now: Duration) -> Option<Transmit> {
+        while self.stirred {
+            if let Some(stack) = self.stack_at(now) {
+                stack.settle();
+                stack.cx.transmit();
+            }
+            self.stirred = false;
+            self.advance();
+            while self.memory().deserted && self.poll_event().is_some() {}
+        }
+        self.memory_mut().transmits.pop_front()
+    }
+
+    /// The next event. While many are left untaken, the whole group waits.
+    pub fn poll_event(&mut self) -> Option<Event> {
+        let events = &mut self.memory_mut().events;
+        let (was_full, event) = (events.is_full(), events.pop());
+        self.stirred |= was_full && !events.is_full();
+        event
+    }
+
+    /// Whether [`poll_event`](Self::poll_event) has one.
+    pub fn has_events(&self) -> bool {
+        self.memory().events.len() > 0
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout) and then
+    /// [`poll_transmit`](Self::poll_transmit). It is zero while there is work to do.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        match &self.life {
+            _ if self.stirred => Some(Duration::ZERO),
+            Some(Life::Member(stack)) => stack.deadline(),
+            _ => None,
+        }
+    }
+
+    /// Enters the next view, if there is one.
+    fn advance(&mut self) {
+        let Some(Life::Member(stack)) = &mut self.life else { return };
+        let Some(charter) = stack.cx.next.take() else { return };
+        if let Some(Life::Member(stack)) = self.life.take() {
+            let now = stack.cx.clock.now;
+            self.life = Some(enter(charter, stack.end(), now));
+            self.stirred = true;
+        }
+    }
+
+    /// The stack, for a call that needs some properties and a member that is staying.
+    fn active(&mut self, needed: Properties) -> Result<&mut Stack, Error> {
+        let stack = self.stack().filter(|stack| !stack.cx.memory.leaving).ok_or(Error::Left)?;
+        if stack.cx.has(needed) { Ok(stack) } else { Err(Error::Lacks(needed)) }
+    }
+
+    fn stack_at(&mut self, now: Duration) -> Option<&mut Stack> {
+        let stack = self.stack()?;
+        stack.cx.clock.now = now.max(stack.cx.clock.now);
+        Some(stack)
+    }
+
+    pub(crate) fn stack(&mut self) -> Option<&mut Stack> {
+        let Some(Life::Member(stack)) = &mut self.life else { return None };
+        self.stirred = true;
+        Some(stack)
+    }
+
+    fn memory(&self) -> &Memory {
+        match &self.life {
+            Some(Life::Member(stack)) => &stack.cx.memory,
+            Some(Life::Left(memory)) => memory,
+            None => unreachable!("`advance` puts a life back"),
+        }
+    }
+
+    fn memory_mut(&mut self) -> &mut Memory {
+        match &mut self.life {
+            Some(Life::Member(stack)) => &mut stack.cx.memory,
+            Some(Life::Left(memory)) => memory,
+            None => unreachable!("`advance` puts a life back"),
+        }
+    }
+}
+
+/// Enters a view, or leaves the group if it lacks this member.
+fn enter(charter: Charter, memory: Box<Memory>, now: Duration) -> Life {
+    Stack::new(charter, memory, now).map(Box::new).map_or_else(depart, Life::Member)
+}
+
+fn depart(mut memory: Box<Memory>) -> Life {
+    let payload =
+        |outgoing| if let Outgoing::Cast(payload) = outgoing { Some(payload) } else { None };
+    let unsent = std::iter::from_fn(|| memory.casts.pop()).filter_map(payload).collect();
+    memory.events.push(Event::Left { unsent });
+    Life::Left(memory)
+}
+
+fn check_room(payload: &Bytes, full: bool) -> Result<(), Error> {
+    match payload.len() {
+        size if size > MAX_MESSAGE => Err(Error::TooLarge(size)),
+        _ if full => Err(Error::Full),
+        _ => Ok(()),
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("id", &self.id()).field("view", &self.view()).finish()
+    }
+}

@@ -1,0 +1,27 @@
+//! The application's representative: its messages enter here, and leave as events.
+
+use crate::stack::{Context, Layer, Message, Mode, Name, Signal, Verdict};
+use crate::{Delivery, Event, Properties, Refusal};
+
+pub(super) struct Appl;
+
+impl Layer for Appl {
+    fn up(&mut self, message: Message, cx: &mut Context) -> Verdict {
+        if message.owner != Name::APPL {
+            return Err(Refusal::Invalid("a message that no layer owns"));
+        }
+        let from = cx.roster.members[message.peer].id;
+        let delivery = Delivery { from, payload: message.body, agreed: message.agreed };
+        cx.memory.events.push(match message.mode {
+            Mode::Cast => Event::Cast(delivery),
+            Mode::Send => Event::Send(delivery),
+        });
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        if matches!(signal, Signal::Start) && !cx.has(Properties::PRIMARY) {
+            cx.announce(false);
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Finds other views of the group, which is how partitions heal and how members join.
+//!
+//! Every member probes its peers and the members that it has lost. Two leaders that learn of each
+//! other both consent, and the one with the smaller view id asks to merge.
+//!
+//! A leader consents only if none of its members doubts any of the other's. A member doubts one
+//! that fell silent until it hears from that one itself. So a link that works one way only splits
+//! the group once, and does not merge and split it for ever.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+use tracing::warn;
+
+use crate::rank::{PerRank, Rank};
+use crate::stack::{Context, Layer, Name, Signal, Timer, Verdict};
+use crate::transport::{Notice, To};
+use crate::{MAX_MEMBERS, Member, Refusal, View, wire};
+
+/// A member that has been lost for so many timeouts is probed in only one of so many rounds.
+const LONG_LOST: (u32, u32) = (30, 8);
+
+mpl! {
+    pub(super) packet Beacon {
+        /// A query is a probe from a member in doubt, which wants an answer for itself.
+        kind: byte variant { 0 => Probe, 1 => Query, 2 => Answer, 3 => Consent };
+        view: wire::View;
+    }
+
+    /// From a member to its leader.
+    pub(super) packet Doubts { members: array(prefix(byte)) of wire::Member max(64); }
+}
+
+pub(super) struct Heal {
+    /// At the leader, whom each of the others doubts, once it has said.
+    doubts: PerRank<Option<Vec<Member>>>,
+    round: u32,
+    warned: bool,
+    timer: Timer,
+}
+
+impl Heal {
+    pub(super) fn new(cx: &Context) -> Self {
+        Self { doubts: cx.roster.each(), round: 0, warned: false, timer: Timer::default() }
+    }
+
+    fn probe(&mut self, cx: &mut Context) {
+        let (config, view) = (&cx.memory.config, cx.remaining());
+        let multicast = config.multicast.filter(|_| cx.roster.leads());
+        let mut targets: Vec<_> =
+            config.peers.iter().copied().chain(multicast).map(|to| (to, false)).collect();
+        let long_ago = cx.clock.timeout.saturating_mul(LONG_LOST.0);
+        for contact in cx.memory.contacts.iter() {
+            if cx.clock.since(contact.parted) < long_ago || self.round.is_multiple_of(LONG_LOST.1) {
+                targets.push((contact.member.address, contact.doubted));
+            }
+        }
+        targets.retain(|&(to, _)| view.members.iter().all(|member| member.address != to));
+        targets.sort_unstable_by_key(|&(to, doubted)| (to, !doubted));
+        targets.dedup_by_key(|&mut (to, _)| to);
+        for (to, doubted) in targets {
+            let kind = if doubted { BeaconKind::QUERY } else { BeaconKind::PROBE };
+            cx.post((None, to), Name::HEAL, &BeaconBuilder { kind, view: &view });
+        }
+        self.round = self.round.wrapping_add(1);
+    }
+
+    fn consents_to(&mut self, other: &View, cx: &Context) -> bool {
+        let view = &cx.charter.view;
+        let crowded = view.members.len().saturating_add(other.members.len()) > MAX_MEMBERS;
+        if (crowded || !view.suits(other)) && !std::mem::replace(&mut self.warned, true) {
+            let cause = if crowded {
+                "it has too many members"
+            } else {
+                "XFER, PRIMARY or the group size differs"
+            };
+            warn!("cannot merge with {other}: {cause}");
+        }
+        let trusts =
+            |doubts: &[Member]| !doubts.iter().any(|member| other.members.contains(member));
+        view.suits(other)
+            && view.has_room_for(other)
+            && trusts(&own_doubts(cx))
+            && cx.roster.others().all(|rank| self.doubts[rank].as_deref().is_some_and(trusts))
+    }
+}
+
+impl Layer for Heal {
+    fn gossip(&mut self, from: Rank, content: &Bytes, _: &mut Context) -> Verdict {
+        self.doubts[from] = Some(Doubts::parse_exact(content)?.members().map(Into::into).collect());
+        Ok(())
+    }
+
+    fn notice(&mut self, notice: &Notice, cx: &mut Context) -> Verdict {
+        let (beacon, from) = (Beacon::parse_exact(&notice.content)?, notice.from);
+        let (kind, other) = (beacon.kind(), View::try_from(beacon.view())?);
+        let leader = *other.members.first().ok_or(Refusal::Invalid("an empty view"))?;
+        // A member alone may not know its own address yet.
+        let leader = if leader.id == from.id { from } else { leader };
+        if cx.charter.view.contains(from.id) {
+            return Ok(());
+        }
+        if cx.memory.contacts.hear(from, &cx.clock) {
+            tell_doubts(cx);
+        }
+        if kind == BeaconKind::QUERY {
+            reply(BeaconKind::ANSWER, from, cx);
+        }
+        if !cx.roster.leads() {
+            if [BeaconKind::PROBE, BeaconKind::QUERY].contains(&kind) {
+                reply(BeaconKind::ANSWER, leader, cx);
+            }
+        } else if !cx.gate.blocked && self.consents_to(&other, cx) {
+            let consented = kind == BeaconKind::CONSENT && notice.reached_at.is_some();
+            if consented && cx.charter.view.id < other.id {
+                cx.signal(Signal::Merge(leader));
+            } else {
+                reply(BeaconKind::CONSENT, leader, cx);
+            }
+        }
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        match signal {
+            Signal::Start => {
+                let pace = cx.clock.part_of_timeout(4);
+                let first = if cx.roster.leads() { cx.clock.retry() } else { pace };
+                self.timer.start(first, pace, &mut cx.clock);
+                tell_doubts(cx);
+            }
+            Signal::End => {
+                for rank in cx.roster.all.without(cx.roster.me) {
+                    cx.memory.contacts.remember(cx.roster.members[rank], &cx.clock);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) && !cx.gate.blocked {
+            tell_doubts(cx);
+            self.probe(cx);
+        }
+    }
+}
+
+fn own_doubts(cx: &Context) -> Vec<Member> {
+    let doubted = cx.memory.contacts.iter().filter(|contact| contact.doubted);
+    doubted.map(|contact| contact.member).take(MAX_MEMBERS).collect()
+}
+
+fn tell_doubts(cx: &mut Context) {
+    if !cx.roster.leads() {
+        cx.gossip(
+            To::One(cx.roster.leader),
+            &DoubtsBuilder { members: &own_doubts(cx), ..Default::default() },
+        );
+    }
+}
+
+fn reply(kind: BeaconKind, to: Member, cx: &mut Context) {
+    cx.notify(to, Name::HEAL, &BeaconBuilder { kind, view: &cx.remaining() });
+}

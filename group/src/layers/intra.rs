@@ -1,0 +1,109 @@
+//! The change from one view to the next: the leader drafts it, and its members are told until
+//! each has shown up or has said that it will not.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+
+use super::leave;
+use crate::rank::Rank;
+use crate::stack::{Charter, Context, Draft, Layer, Name, Signal, Timer, Verdict};
+use crate::transport::{Notice, To};
+use crate::{Member, Refusal, View, ViewId, wire};
+
+mpl! {
+    pub(super) packet Succession {
+        kind: byte;
+        classify (kind) {
+            0 => Install {
+                view: wire::View;
+                sources: array(prefix(byte)) of wire::ViewId;
+                secret: byte[32];
+            }
+            // The sender is listed in this view, but has gone into another.
+            1 => Absent { view: wire::ViewId; }
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Intra {
+    timer: Timer,
+}
+
+/// Tells a member of a view.
+pub(super) fn install(to: Member, charter: &Charter, cx: &mut Context) {
+    let Charter { view, sources, secret } = charter;
+    cx.notify(to, Name::INTRA, &SuccessionBodyBuilder::Install { view, sources, secret: *secret });
+}
+
+impl Layer for Intra {
+    /// A member shows up. `Bottom` has noted it.
+    fn gossip(&mut self, _: Rank, _: &Bytes, _: &mut Context) -> Verdict {
+        Ok(())
+    }
+
+    fn notice(&mut self, notice: &Notice, cx: &mut Context) -> Verdict {
+        if notice.reached_at.is_none() {
+            return Err(Refusal::Misplaced);
+        }
+        match Succession::parse_exact(&notice.content)?.body() {
+            SuccessionBody::Install { view, sources, secret } => {
+                let (view, sources) = (view.try_into()?, sources.map(Into::into).collect());
+                consider(Charter { view, sources, secret: *secret }, notice.from, cx);
+            }
+            SuccessionBody::Absent { view } => {
+                if let Some(rank) = cx.roster.rank_of(notice.from.id)
+                    && cx.charter.view.id == view.into()
+                {
+                    cx.signal(Signal::Suspect(rank.into()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        match signal {
+            Signal::Start => self.timer.retry(&mut cx.clock),
+            Signal::Synced => {
+                let old = cx.charter.view.id;
+                let id = ViewId { time: old.time.saturating_add(1), maker: cx.memory.me.id };
+                let (view, sources) = (View { id, ..cx.remaining() }, vec![old]);
+                cx.signal(Signal::Draft(Box::new(Draft {
+                    view,
+                    sources,
+                    leavers: Vec::new(),
+                    withheld: false,
+                })));
+            }
+            _ => {}
+        }
+    }
+
+    /// Every member repeats the news, as the leader may have crashed while it gave it.
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) {
+            let missing = cx.roster.others().such_that(|rank| cx.roster.heard[rank].is_none());
+            let charter = cx.charter.clone();
+            missing.for_each(|rank| install(cx.roster.members[rank], &charter, cx));
+            self.timer.retry_while(!missing.is_empty(), &mut cx.clock);
+        }
+    }
+}
+
+fn consider(offered: Charter, from: Member, cx: &mut Context) {
+    let (current, id) = (cx.charter.view.id, offered.view.id);
+    let listed = offered.view.contains(cx.memory.me.id);
+    if offered.sources.contains(&current) {
+        if cx.gate.blocked && id.time > current.time && (listed || leave::is_ready(cx)) {
+            cx.next = Some(offered);
+        }
+    } else if id == current {
+        // The sender has not heard from this member yet.
+        if let Some(rank) = cx.roster.rank_of(from.id) {
+            cx.gossip(To::One(rank), &());
+        }
+    } else if listed && !cx.charter.sources.contains(&id) {
+        cx.notify(from, Name::INTRA, &SuccessionBodyBuilder::Absent { view: &id });
+    }
+}

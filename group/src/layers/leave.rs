@@ -1,0 +1,55 @@
+//! Leaving in good order. The member takes part in the end of its last view, so the others have
+//! all its messages, and no one waits for a timeout.
+
+use bytes::Bytes;
+
+use crate::rank::{Rank, Ranks};
+use crate::stack::{Context, Layer, Signal, Timer, Verdict};
+use crate::transport::To;
+
+#[derive(Default)]
+pub(super) struct Leave {
+    leavers: Ranks,
+    timer: Timer,
+}
+
+impl Leave {
+    fn note(&mut self, leaver: Rank, cx: &mut Context) {
+        self.leavers.insert(leaver);
+        cx.signal(Signal::Change);
+    }
+}
+
+impl Layer for Leave {
+    fn gossip(&mut self, from: Rank, _: &Bytes, cx: &mut Context) -> Verdict {
+        self.note(from, cx);
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        if let Signal::Draft(draft) = signal {
+            let leaves = |id| cx.roster.rank_of(id).is_some_and(|rank| self.leavers.contains(rank));
+            draft.leavers.extend(draft.view.members.extract_if(.., |member| leaves(member.id)));
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) {
+            cx.gossip(To::All, &());
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        if !self.timer.is_running() && is_ready(cx) {
+            self.timer.retry(&mut cx.clock);
+            cx.gossip(To::All, &());
+            self.note(cx.roster.me, cx);
+        }
+    }
+}
+
+/// Whether this member wants to leave, and has sent all that it can.
+pub(super) fn is_ready(cx: &Context) -> bool {
+    let memory = &cx.memory;
+    memory.leaving && memory.sends.len() == 0 && (memory.casts.len() == 0 || cx.gate.shut)
+}

@@ -1,0 +1,47 @@
+//! Moving to a new address. The others use it as soon as they hear of it, as the old one may be
+//! dead already, and the next view records it.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+
+use crate::rank::Rank;
+use crate::stack::{Context, Layer, Signal, Timer, Verdict};
+use crate::transport::To;
+use crate::wire;
+
+mpl! {
+    pub(super) packet Move { address: wire::Address; }
+}
+
+#[derive(Default)]
+pub(super) struct Migrate {
+    timer: Timer,
+}
+
+impl Layer for Migrate {
+    fn gossip(&mut self, from: Rank, content: &Bytes, cx: &mut Context) -> Verdict {
+        cx.roster.members[from].address = Move::parse_exact(content)?.address().into();
+        cx.signal(Signal::Change);
+        Ok(())
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) {
+            tell(cx);
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        let listed = &mut cx.roster.members[cx.roster.me];
+        if *listed != cx.memory.me {
+            *listed = cx.memory.me;
+            self.timer.retry(&mut cx.clock);
+            tell(cx);
+            cx.signal(Signal::Change);
+        }
+    }
+}
+
+fn tell(cx: &mut Context) {
+    cx.gossip(To::All, &MoveBuilder { address: &{ cx.memory.me.address } });
+}

@@ -1,0 +1,73 @@
+//! Flow control for sends: a window for each pair of members.
+
+use bytes::Bytes;
+
+use super::credit::{Credit, Spending};
+use crate::rank::{PerRank, Rank, Ranks};
+use crate::stack::{Context, Layer, Message, Mode, Signal, Verdict};
+
+pub(super) struct Pt2ptw {
+    credit: Credit,
+    spending: PerRank<Spending>,
+    /// The members for which messages wait here.
+    waiting: Ranks,
+}
+
+impl Pt2ptw {
+    pub(super) fn new(cx: &Context) -> Self {
+        Self { credit: Credit::new(cx), spending: cx.roster.each(), waiting: Ranks::default() }
+    }
+
+    /// This member needs no credit from itself, and waits for none from one that has failed.
+    fn limit(&self, to: Rank, cx: &Context) -> u64 {
+        if cx.roster.others().contains(to) { self.credit.limit(to) } else { u64::MAX }
+    }
+
+    fn review(&mut self, to: Rank, cx: &mut Context) {
+        let limit = self.limit(to, cx);
+        let spending = &mut self.spending[to];
+        spending.release(limit, cx);
+        cx.gate.starved.set(to, spending.has_reached(limit));
+        self.waiting.set(to, spending.is_waiting());
+        cx.set_busy(!self.waiting.is_empty());
+    }
+}
+
+impl Layer for Pt2ptw {
+    fn down(&mut self, message: Message, cx: &mut Context) {
+        if message.mode == Mode::Cast {
+            return cx.down(message);
+        }
+        let (to, limit) = (message.peer, self.limit(message.peer, cx));
+        self.spending[to].push(message, limit, cx);
+        self.review(to, cx);
+    }
+
+    fn up(&mut self, message: Message, cx: &mut Context) -> Verdict {
+        if message.mode == Mode::Send {
+            self.credit.receive(message.peer, message.len());
+        }
+        cx.up(message);
+        Ok(())
+    }
+
+    fn gossip(&mut self, from: Rank, content: &Bytes, cx: &mut Context) -> Verdict {
+        self.credit.gossip(from, content)?;
+        self.review(from, cx);
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        if let Signal::Start | Signal::Failed = signal {
+            cx.roster.all.for_each(|rank| self.review(rank, cx));
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        self.credit.tick(cx.gate.starved, !self.waiting.is_empty(), cx);
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        self.credit.flush(!cx.gate.starved.is_empty(), cx);
+    }
+}

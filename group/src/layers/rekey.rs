@@ -1,0 +1,17 @@
+//! Ends a view before its keys are worn. The next has a new secret, as every view has.
+
+use crate::stack::{Context, Layer, Signal};
+
+/// The bytes that one key may seal: about 2^34 blocks, as TLS 1.3 allows AES-GCM (RFC 8446,
+/// section 5.5). Each datagram counts as a full one.
+const LIFETIME: u64 = 1 << 38;
+
+pub(super) struct Rekey;
+
+impl Layer for Rekey {
+    fn flush(&mut self, cx: &mut Context) {
+        if cx.link.sealed().saturating_mul(cx.link.room() as u64) >= LIFETIME && !cx.gate.blocked {
+            cx.signal(Signal::Change);
+        }
+    }
+}

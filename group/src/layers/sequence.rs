@@ -1,0 +1,129 @@
+//! The two ends of a numbered stream of messages, for `Mnak` and `Pt2pt`.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use mpl_runtime::mpl;
+
+use crate::stack::Message;
+
+/// How far past its first gap a receiver asks at one time.
+const HORIZON: u16 = 4096;
+/// The most gaps in one request.
+const GAPS: usize = 64;
+/// The most messages that wait behind a gap. Flow control keeps them far fewer.
+const EARLY: usize = 1 << 16;
+
+mpl! {
+    /// Messages that are missing.
+    pub(super) packet Gap { first: uint64; count: uint16; }
+}
+
+/// Puts messages in order, and finds the gaps between them.
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// The number of the message whose turn it is.
+    next: u64,
+    /// Gaps below this have been asked for.
+    asked: u64,
+    early: BTreeMap<u64, Message>,
+}
+
+impl Inbox {
+    pub(super) fn next(&self) -> u64 {
+        self.next
+    }
+
+    /// One more than the highest number that has come.
+    pub(super) fn end(&self) -> u64 {
+        self.early.last_key_value().map_or(self.next, |(seq, _)| seq.saturating_add(1))
+    }
+
+    /// Counts the message whose turn it is, and gives the one after it if that has come early.
+    #[inline]
+    pub(super) fn advance(&mut self) -> Option<Message> {
+        self.next = self.next.saturating_add(1);
+        self.early.remove(&self.next)
+    }
+
+    /// Gives a message back if it is its turn. One that is early is kept, and a copy is dropped.
+    #[inline]
+    pub(super) fn sort(&mut self, message: Message) -> Option<Message> {
+        if message.seq == self.next {
+            return Some(message);
+        }
+        if message.seq > self.next && self.early.len() < EARLY {
+            self.early.entry(message.seq).or_insert(message);
+        }
+        None
+    }
+
+    /// The gaps below `end` that have not been asked for.
+    pub(super) fn new_gaps(&mut self, end: u64) -> Vec<GapBuilder> {
+        let end = end.min(self.next.saturating_add(HORIZON.into()));
+        let (mut first, mut gaps) = (self.asked.max(self.next), Vec::new());
+        while first < end && gaps.len() < GAPS {
+            let present = self.early.range(first..end).next().map(|(&seq, _)| seq);
+            let count = present.unwrap_or(end).abs_diff(first).try_into().unwrap_or(HORIZON);
+            if count > 0 {
+                gaps.push(GapBuilder { first, count });
+            }
+            first = present.map_or(end, |seq| seq.saturating_add(1));
+        }
+        self.asked = first;
+        gaps
+    }
+
+    /// Makes every gap new again.
+    pub(super) fn forget_asking(&mut self) {
+        self.asked = 0;
+    }
+}
+
+/// Messages that may have to be sent again.
+pub(super) struct Log<T> {
+    first: u64,
+    entries: VecDeque<T>,
+}
+
+impl<T> Default for Log<T> {
+    fn default() -> Self {
+        Self { first: 0, entries: VecDeque::new() }
+    }
+}
+
+impl<T> Log<T> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The number of the next entry.
+    pub(super) fn end(&self) -> u64 {
+        self.first.saturating_add(self.entries.len() as u64)
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, entry: T) {
+        self.entries.push_back(entry);
+    }
+
+    /// Removes the entries below `seq`.
+    pub(super) fn trim(&mut self, seq: u64) -> impl Iterator<Item = T> {
+        let count = self.index(seq);
+        self.first = self.first.saturating_add(count as u64);
+        self.entries.drain(..count)
+    }
+
+    /// What there is of these gaps.
+    pub(super) fn fill<'a>(&self, gaps: impl Iterator<Item = Gap<'a>>) -> impl Iterator<Item = &T> {
+        let range = |gap: Gap<'_>| {
+            self.index(gap.first())..self.index(gap.first().saturating_add(gap.count().into()))
+        };
+        gaps.flat_map(move |gap| self.entries.range(range(gap))).take(HORIZON.into())
+    }
+
+    fn index(&self, seq: u64) -> usize {
+        usize::try_from(seq.saturating_sub(self.first))
+            .unwrap_or(usize::MAX)
+            .min(self.entries.len())
+    }
+}

@@ -1,0 +1,71 @@
+//! Shares suspicion, so that all who remain count the same members as failed, even if only one of
+//! them has a bad link.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+
+use crate::rank::{Rank, Ranks};
+use crate::stack::{Context, Layer, Signal, Timer, Verdict};
+use crate::transport::To;
+
+mpl! {
+    pub(super) packet Accusation {
+        /// A bit for each rank that the sender counts as failed.
+        failed: uint64;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Slander {
+    repeat: Timer,
+    /// Members that have accused this one. They no longer listen to it, so they have failed too;
+    /// but it lets their word spread before its own, or both would be put out.
+    accusers: Ranks,
+    retort: Timer,
+}
+
+impl Slander {
+    fn fail(&mut self, ranks: Ranks, cx: &mut Context) -> Ranks {
+        let new = cx.roster.others().among(ranks.bits());
+        if !new.is_empty() {
+            cx.roster.failed = cx.roster.failed.with(new);
+            cx.signal(Signal::Failed);
+            accuse(To::All, cx);
+            self.repeat.retry(&mut cx.clock);
+        }
+        new
+    }
+}
+
+impl Layer for Slander {
+    fn gossip(&mut self, from: Rank, content: &Bytes, cx: &mut Context) -> Verdict {
+        let failed = cx.roster.all.among(Accusation::parse_exact(content)?.failed());
+        if failed.contains(cx.roster.me) {
+            self.accusers.insert(from);
+            let wait = cx.clock.part_of_timeout(5);
+            self.retort.start(wait, wait, &mut cx.clock);
+        } else {
+            self.fail(failed, cx);
+        }
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        if let Signal::Suspect(suspects) = *signal {
+            self.fail(suspects, cx).for_each(|rank| accuse(To::One(rank), cx));
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.repeat.fired(&mut cx.clock) {
+            accuse(To::All, cx);
+        }
+        if self.retort.fired(&mut cx.clock) {
+            self.fail(self.accusers, cx);
+        }
+    }
+}
+
+fn accuse(to: To, cx: &mut Context) {
+    cx.gossip(to, &AccusationBuilder { failed: cx.roster.failed.bits() });
+}

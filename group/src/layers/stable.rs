@@ -1,0 +1,101 @@
+//! Stability: members gossip how many casts they have from each sender.
+//!
+//! The least count tells `Mnak` what to free and `Agree` what to deliver. A sender's own count
+//! reveals the loss of its last casts. A group in which all is stable says nothing.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+
+use crate::Properties;
+use crate::rank::Rank;
+use crate::stack::{Context, Layer, Signal, Timer, Verdict};
+use crate::transport::To;
+
+/// A member gossips without waiting for its timer when so many bytes have come.
+const BATCH: u64 = 256 << 10;
+
+mpl! {
+    pub(super) packet Counts {
+        /// Whether the sender keeps casts that it does not know to be stable, and so wants news.
+        unsettled: bool;
+        counts: array(prefix(byte)) of uint64 max(64);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Stable {
+    /// The bytes that had come at the last flush, and at the last gossip.
+    seen: u64,
+    told: u64,
+    /// Whether another member's counts have come since the last flush.
+    heard: bool,
+    /// Whether another member has asked for news since the last gossip.
+    asked: bool,
+    timer: Timer,
+}
+
+impl Stable {
+    fn tell(&mut self, cx: &mut Context) {
+        (self.told, self.asked) = (cx.tally.logged, false);
+        let counts = cx.counts().values().to_vec();
+        cx.gossip(
+            To::All,
+            &CountsBuilder { unsettled: is_unsettled(cx), counts: &counts, ..Default::default() },
+        );
+    }
+}
+
+impl Layer for Stable {
+    fn gossip(&mut self, from: Rank, content: &Bytes, cx: &mut Context) -> Verdict {
+        let gossip = Counts::parse_exact(content)?;
+        let (counts, known) = (cx.roster.vector(gossip.counts())?, &mut cx.tally.counts[from]);
+        cx.roster.all.for_each(|sender| known[sender] = known[sender].max(counts[sender]));
+        self.heard = true;
+        self.asked |= gossip.unsettled();
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        // The survivors must learn who has the last casts of those that failed.
+        if matches!(signal, Signal::Failed) && is_unsettled(cx) {
+            self.tell(cx);
+            self.timer.retry(&mut cx.clock);
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) {
+            self.tell(cx);
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        let grown = std::mem::replace(&mut self.seen, cx.tally.logged) != cx.tally.logged;
+        if std::mem::take(&mut self.heard) | grown && recount(cx) {
+            cx.signal(Signal::Stable);
+        }
+        let untold = cx.tally.logged.abs_diff(self.told);
+        if untold >= BATCH || untold > 0 && (cx.has(Properties::AGREE) || cx.gate.blocked) {
+            self.tell(cx);
+        }
+        if grown {
+            self.timer.retry(&mut cx.clock);
+        }
+        self.timer
+            .retry_while(self.asked || self.told != self.seen || is_unsettled(cx), &mut cx.clock);
+    }
+}
+
+fn is_unsettled(cx: &Context) -> bool {
+    *cx.counts() != cx.tally.stable
+}
+
+/// Says whether more is stable. Failed members still count: `Agree` speaks for the whole view.
+fn recount(cx: &mut Context) -> bool {
+    let mut advanced = false;
+    for sender in cx.roster.all {
+        let least = cx.tally.counts.values().iter().map(|counts| counts[sender]).min().unwrap_or(0);
+        advanced |= std::mem::replace(&mut cx.tally.stable[sender], least) != least;
+    }
+    advanced
+}

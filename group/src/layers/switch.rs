@@ -1,0 +1,71 @@
+//! Switching stacks. Any member may ask; the leader gives the next view those properties, and
+//! every member builds its layers from them.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+
+use crate::rank::Rank;
+use crate::stack::{Context, Layer, Signal, Timer, Verdict};
+use crate::transport::To;
+use crate::{Properties, wire};
+
+mpl! {
+    pub(super) packet Wish { properties: uint16; }
+}
+
+#[derive(Default)]
+pub(super) struct Switch {
+    /// The latest wish of any member. One that loses is made again in the next view.
+    wanted: Option<Properties>,
+    timer: Timer,
+}
+
+/// Makes this member's wish, unless the view meets it already or never can.
+pub(crate) fn wish(properties: Properties, cx: &mut Context) {
+    let open = cx.has(Properties::SWITCH) && properties != cx.charter.view.properties;
+    cx.memory.switch = open.then_some(properties);
+}
+
+impl Switch {
+    fn note(&mut self, properties: Properties, cx: &mut Context) {
+        let fixed = cx.charter.view.properties & Properties::FIXED;
+        self.wanted = Some(properties.difference(Properties::FIXED).union(fixed).completed());
+        cx.signal(Signal::Change);
+    }
+}
+
+impl Layer for Switch {
+    fn gossip(&mut self, _: Rank, content: &Bytes, cx: &mut Context) -> Verdict {
+        self.note(wire::properties(Wish::parse_exact(content)?.properties())?, cx);
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, _: &mut Context) {
+        // Members that are joining have not had their say.
+        if let (Signal::Draft(draft), Some(wanted)) = (signal, self.wanted)
+            && draft.sources.len() == 1
+        {
+            draft.view.properties = wanted;
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) {
+            tell(cx);
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        if let Some(properties) = cx.memory.switch.filter(|_| !self.timer.is_running()) {
+            self.timer.retry(&mut cx.clock);
+            tell(cx);
+            self.note(properties, cx);
+        }
+    }
+}
+
+fn tell(cx: &mut Context) {
+    if let Some(properties) = cx.memory.switch {
+        cx.gossip(To::All, &WishBuilder { properties: properties.bits() });
+    }
+}

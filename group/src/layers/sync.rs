@@ -1,0 +1,104 @@
+//! View synchrony: before a view ends, all who remain must have the same casts.
+//!
+//! Each member stops casting, and reports its failures and its counts to the leader, again
+//! whenever `Mnak` has fetched more. The view may end once all reports are the same. From then on
+//! no one who reported can get another cast: each listens only to the others, and they have
+//! nothing more. So each may enter any view that is made from those reports, whenever it comes.
+
+use bytes::Bytes;
+use mpl_runtime::mpl;
+
+use crate::rank::{PerRank, Rank, Ranks};
+use crate::stack::{Context, Layer, Signal, Timer, Verdict};
+use crate::transport::To;
+
+mpl! {
+    pub(super) packet Flush {
+        kind: byte;
+        classify (kind) {
+            0 => Block,
+            1 => Report { failed: uint64; counts: array(prefix(byte)) of uint64 max(64); }
+        }
+    }
+}
+
+pub(super) struct Sync {
+    /// The last report of each member, this one included.
+    reports: PerRank<Option<Report>>,
+    synced: bool,
+    timer: Timer,
+}
+
+#[derive(Clone, PartialEq)]
+struct Report {
+    failed: Ranks,
+    counts: PerRank<u64>,
+}
+
+impl Sync {
+    pub(super) fn new(cx: &Context) -> Self {
+        Self { reports: cx.roster.each(), synced: false, timer: Timer::default() }
+    }
+
+    fn block(&mut self, cx: &mut Context) {
+        if !std::mem::replace(&mut cx.gate.blocked, true) {
+            self.timer.retry(&mut cx.clock);
+            self.remind(cx);
+        }
+    }
+
+    /// Says again what this member is waiting to have heard.
+    fn remind(&self, cx: &mut Context) {
+        let leader = To::One(cx.roster.leader);
+        match &self.reports[cx.roster.me] {
+            _ if cx.roster.leads() => cx.gossip(To::All, &FlushBodyBuilder::Block),
+            None => cx.gossip(leader, &FlushBodyBuilder::Block),
+            Some(Report { failed, counts }) => {
+                cx.gossip(
+                    leader,
+                    &FlushBodyBuilder::Report { failed: failed.bits(), counts: &counts.values() },
+                );
+            }
+        }
+    }
+}
+
+impl Layer for Sync {
+    fn gossip(&mut self, from: Rank, content: &Bytes, cx: &mut Context) -> Verdict {
+        if let FlushBody::Report { failed, counts } = Flush::parse_exact(content)?.body() {
+            let (failed, counts) = (cx.roster.all.among(failed), cx.roster.vector(counts)?);
+            self.reports[from] = Some(Report { failed, counts });
+        }
+        self.block(cx);
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        if let Signal::Change | Signal::Failed = signal {
+            self.block(cx);
+        }
+    }
+
+    fn tick(&mut self, cx: &mut Context) {
+        if self.timer.fired(&mut cx.clock) && !self.synced {
+            self.remind(cx);
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        if !cx.gate.blocked || cx.is_busy() || self.synced {
+            return;
+        }
+        let own = Some(Report { failed: cx.roster.failed, counts: cx.counts().clone() });
+        if cx.roster.leads() {
+            self.synced = cx.roster.others().all(|rank| self.reports[rank] == own);
+            if self.synced {
+                cx.signal(Signal::Synced);
+            }
+        } else if self.reports[cx.roster.me] != own {
+            self.reports[cx.roster.me] = own;
+            self.timer.retry(&mut cx.clock);
+            self.remind(cx);
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! State transfer. A view opens with a phase in which no application casts.
+//!
+//! Each member casts its [`Standing`], and all choose the same donor from them. Its application
+//! is asked for its state, which goes to every member whose history differs. When those have all
+//! said that they have it, casts begin. If the view ends first, the next starts over.
+
+use bytes::Bytes;
+use mpl_runtime::{Build, BuildError, Encode, Writer, mpl};
+use ring::digest;
+
+use crate::rank::{PerRank, Rank, Ranks};
+use crate::stack::{Context, Layer, Message, Mode, Name, Signal, Verdict};
+use crate::{Event, StateRequest};
+
+/// The size of the parts that a state is sent in, and how many are on their way at once.
+const PART: usize = 256 << 10;
+const PARTS: usize = 4;
+
+mpl! {
+    pub(super) packet Claim { epoch: uint64; casts: uint64; history: byte[32]; }
+
+    pub(super) packet Transfer {
+        kind: byte;
+        classify (kind) {
+            0 => Have { claim: Claim; }
+            // Some of the state follows.
+            1 => Part { claim: Claim; last: bool; }
+            2 => More,
+            3 => Done,
+        }
+    }
+}
+
+/// What has gone into a member's state.
+#[derive(Clone, Copy)]
+pub(crate) struct Standing {
+    /// The logical time of the last primary view that changed it.
+    epoch: u64,
+    casts: u64,
+    /// A digest of which casts those were. Members that agree in it have the same state.
+    history: [u8; 32],
+}
+
+impl Standing {
+    /// Each member starts with a history of its own, as applications may start with any state.
+    pub(crate) fn new(history: [u8; 32]) -> Self {
+        Self { epoch: 0, casts: 0, history }
+    }
+}
+
+pub(super) struct Xfer {
+    standings: PerRank<Option<Standing>>,
+    /// Those that need the state, once all standings are known; and those that have had it.
+    stale: Option<Ranks>,
+    done: Ranks,
+    /// At the donor: whether the application owes its state, and what each has yet to be sent.
+    owed: bool,
+    outgoing: PerRank<Option<Bytes>>,
+    incoming: Vec<u8>,
+    /// The application's casts in this view, by sender.
+    delivered: PerRank<u64>,
+}
+
+impl Xfer {
+    pub(super) fn new(cx: &Context) -> Self {
+        let (stale, done, owed, incoming) = Default::default();
+        let (standings, outgoing, delivered) =
+            (cx.roster.each(), cx.roster.each(), cx.roster.each());
+        Self { standings, stale, done, owed, outgoing, incoming, delivered }
+    }
+
+    /// The latest primary view wins, then the longest history, then the lowest rank.
+    fn choose_donor(&mut self, cx: &mut Context) -> Option<()> {
+        let all: Vec<_> =
+            cx.roster.all.map(|rank| Some((rank, self.standings[rank]?))).collect::<Option<_>>()?;
+        let &(donor, best) = all.iter().rev().max_by_key(|(_, it)| (it.epoch, it.casts))?;
+        let differs = |rank| self.standings[rank].is_some_and(|it| it.history != best.history);
+        let stale = *self.stale.insert(cx.roster.all.such_that(differs));
+        if donor == cx.roster.me && !stale.is_empty() && !cx.gate.blocked {
+            self.owed = true;
+            cx.memory.events.push(Event::StateWanted(StateRequest(cx.charter.view.id)));
+        }
+        Some(())
+    }
+
+    fn send_part(&mut self, to: Rank, cx: &mut Context) {
+        let Some(mut rest) = self.outgoing[to].take() else { return };
+        let (part, standing) = (rest.split_to(PART.min(rest.len())), cx.memory.standing);
+        cx.send(to, &TransferBodyBuilder::Part { claim: &standing, last: rest.is_empty() }, part);
+        self.outgoing[to] = Some(rest).filter(|rest| !rest.is_empty());
+    }
+
+    fn take_part(&mut self, part: &Message, last: Option<Standing>, cx: &mut Context) {
+        self.incoming.extend_from_slice(&part.body);
+        let Some(standing) = last else {
+            return cx.send(part.peer, &TransferBodyBuilder::More, Bytes::new());
+        };
+        cx.memory.standing = standing;
+        cx.memory.events.push(Event::State(std::mem::take(&mut self.incoming).into()));
+        cx.cast(&TransferBodyBuilder::Done);
+    }
+
+    /// Adds this view's casts to the standing.
+    fn record(&self, cx: &mut Context) {
+        let (view, standing) = (&cx.charter.view, &mut cx.memory.standing);
+        let counts = self.delivered.values();
+        if counts.iter().all(|&count| count == 0) {
+            return;
+        }
+        let mut history = digest::Context::new(&digest::SHA256);
+        history.update(&standing.history);
+        for number in [view.id.time, view.id.maker.0].iter().chain(counts) {
+            history.update(&number.to_be_bytes());
+        }
+        standing.history.copy_from_slice(history.finish().as_ref());
+        standing.casts = counts.iter().copied().fold(standing.casts, u64::saturating_add);
+        if view.primary {
+            standing.epoch = view.id.time;
+        }
+    }
+}
+
+/// A [`Transfer`] that borrows nothing.
+enum Step {
+    Have(Standing),
+    /// With the standing, if it is the last.
+    Part(Option<Standing>),
+    More,
+    Done,
+}
+
+impl Layer for Xfer {
+    fn up(&mut self, mut message: Message, cx: &mut Context) -> Verdict {
+        let from = message.peer;
+        if message.owner != Name::XFER {
+            self.delivered[from] =
+                self.delivered[from].saturating_add((message.mode == Mode::Cast).into());
+            cx.up(message);
+            return Ok(());
+        }
+        match message.pop(read)? {
+            Step::Have(standing) => {
+                self.standings[from] = Some(standing);
+                self.choose_donor(cx);
+            }
+            Step::Part(last) => self.take_part(&message, last, cx),
+            Step::More => self.send_part(from, cx),
+            Step::Done => self.done.insert(from),
+        }
+        cx.hold_casts(!self.stale.is_some_and(|stale| stale.without(self.done).is_empty()));
+        Ok(())
+    }
+
+    fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
+        match signal {
+            Signal::Start => {
+                cx.hold_casts(true);
+                cx.cast(&TransferBodyBuilder::Have { claim: &{ cx.memory.standing } });
+            }
+            Signal::State(state) if std::mem::take(&mut self.owed) => {
+                for rank in self.stale.unwrap_or_default() {
+                    self.outgoing[rank] = Some(state.clone());
+                    (0..PARTS).for_each(|_| self.send_part(rank, cx));
+                }
+            }
+            Signal::End => self.record(cx),
+            _ => {}
+        }
+    }
+
+    fn flush(&mut self, cx: &mut Context) {
+        cx.gate.shut |= self.owed && cx.memory.deserted;
+    }
+}
+
+fn read(bytes: &[u8]) -> Result<(Step, &[u8]), mpl_runtime::Error> {
+    let standing = |claim: Claim<'_>| Standing {
+        epoch: claim.epoch(),
+        casts: claim.casts(),
+        history: *claim.history(),
+    };
+    let (transfer, rest) = Transfer::parse_prefix(bytes)?;
+    let step = match transfer.body() {
+        TransferBody::Have { claim } => Step::Have(standing(claim)),
+        TransferBody::Part { claim, last } => Step::Part(last.then(|| standing(claim))),
+        TransferBody::More => Step::More,
+        TransferBody::Done => Step::Done,
+    };
+    Ok((step, rest))
+}
+
+impl Encode<Claim<'static>> for Standing {
+    fn encode(&self, writer: &mut Writer<'_>, (): ()) -> Result<(), BuildError> {
+        ClaimBuilder { epoch: self.epoch, casts: self.casts, history: self.history }.write(writer)
+    }
+}

@@ -1,0 +1,141 @@
+//! The short way through the stack, for the common case: a cast of the application's that fits a
+//! datagram and comes in its turn.
+//!
+//! Such a cast visits only the layers that keep count of it, by direct calls, and all their
+//! headers are one of 8 bytes. It can become an ordinary message at any time, as it does when it
+//! comes early or is sent again, so members need not agree on the way that a cast takes.
+
+use bytes::Bytes;
+
+use super::{Context, Message, Mode, Name, Stack};
+use crate::Properties;
+use crate::layers::bottom::FrameBodyBuilder;
+use crate::layers::{frag, mnak, total};
+use crate::rank::Rank;
+use crate::transport::To;
+
+/// A cast on the bypass.
+#[derive(Clone, Debug)]
+pub(crate) struct Short {
+    pub(crate) from: Rank,
+    /// `Mnak`'s header, of which the low 32 bits travel.
+    pub(crate) seq: u64,
+    /// `Total`'s header.
+    pub(crate) advance: u16,
+    pub(crate) payload: Bytes,
+}
+
+impl Short {
+    /// The cast as it would be above all headers.
+    #[inline]
+    pub(crate) fn into_bare(self) -> Message {
+        let mut message = Message::new(Mode::Cast, self.from, Name::APPL, self.payload);
+        message.seq = self.seq;
+        message
+    }
+
+    /// The cast as it would be just above `Mnak`.
+    pub(crate) fn expand(self, cx: &Context) -> Message {
+        let advance = self.advance.into();
+        let mut message = self.into_bare();
+        if cx.has(Properties::TOTAL) {
+            message.push(&total::StampBuilder { advance });
+        }
+        message
+    }
+
+    /// The size of that message.
+    #[inline]
+    pub(crate) fn len(&self, cx: &Context) -> usize {
+        self.payload.len().saturating_add(if cx.has(Properties::TOTAL) { total::STAMP } else { 0 })
+    }
+}
+
+/// The heights of the layers that a short cast visits, from the bottom.
+pub(super) fn route(names: &[Name]) -> Option<Vec<usize>> {
+    // One has a header that cannot be short, and the other is there to see everything.
+    if names.contains(&Name::CAUSAL) || names.contains(&Name::DEBUG) {
+        return None;
+    }
+    let visited = [Name::MNAK, Name::MFLOW, Name::TOTAL];
+    Some((0..).zip(names).filter(|(_, name)| visited.contains(name)).map(|(at, _)| at).collect())
+}
+
+impl Stack {
+    /// Casts by the bypass, or gives the payload back.
+    #[inline]
+    pub(super) fn short_down(&mut self, payload: Bytes) -> Result<(), Bytes> {
+        let me = self.cx.roster.me;
+        let mut cast = Short { from: me, seq: self.cx.counts()[me], advance: 0, payload };
+        let fits = cast.len(&self.cx) <= frag::largest(&self.cx);
+        if !(fits && self.cx.memory.config.bypass && self.is_ordinary(&cast)) {
+            return Err(cast.payload);
+        }
+        for &height in self.bypass.iter().flatten().rev() {
+            if let Some((name, layer)) = self.layers.get_mut(height) {
+                self.cx.at = (height, *name);
+                layer.short_down(&mut cast, &mut self.cx);
+            }
+        }
+        #[expect(clippy::cast_possible_truncation, reason = "a receiver knows the rest")]
+        let (seq, advance) = (cast.seq as u32, cast.advance);
+        self.cx
+            .link
+            .pack(To::All, &FrameBodyBuilder::Short { seq, advance, payload: &cast.payload });
+        self.climb(cast);
+        Ok(())
+    }
+
+    /// Takes a cast that came with a short header.
+    #[inline]
+    pub(super) fn short_up(&mut self, from: Rank, seq: u32, advance: u16, payload: Bytes) {
+        let cast = Short { from, seq: nearest(self.cx.counts()[from], seq), advance, payload };
+        if self.is_ordinary(&cast) {
+            return self.climb(cast);
+        }
+        let mut message = cast.expand(&self.cx);
+        message.push(&mnak::NumberBuilder { seq: message.seq });
+        self.enter(message);
+    }
+
+    #[inline]
+    fn is_ordinary(&self, cast: &Short) -> bool {
+        let agrees = |&height: &usize| {
+            self.layers.get(height).is_some_and(|(_, layer)| layer.is_ordinary(cast, &self.cx))
+        };
+        self.bypass.as_ref().is_some_and(|route| route.iter().all(agrees))
+    }
+
+    #[inline]
+    fn climb(&mut self, mut cast: Short) {
+        for &height in self.bypass.iter().flatten() {
+            if let Some((name, layer)) = self.layers.get_mut(height) {
+                self.cx.at = (height, *name);
+                let Some(passed) = layer.short_up(cast, &mut self.cx) else { return };
+                cast = passed;
+            }
+        }
+        // Only `Total` comes between `Frag` and the layers that put no header on a cast.
+        self.cx.at.0 = self.height(Name::FRAG);
+        self.cx.up(cast.into_bare());
+    }
+}
+
+/// The number closest to `expected` that has these low bits.
+fn nearest(expected: u64, low: u32) -> u64 {
+    #[expect(clippy::cast_possible_truncation, reason = "the low bits are wanted")]
+    let ahead = low.wrapping_sub(expected as u32).cast_signed();
+    expected.checked_add_signed(ahead.into()).unwrap_or(low.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::nearest;
+
+    #[test]
+    fn a_short_number_is_completed_across_the_wrap_of_its_bits() {
+        assert_eq!([nearest(5, 5), nearest(5, 9), nearest(5, 2)], [5, 9, 2]);
+        assert_eq!(nearest(0xffff_fffe, 1), 0x1_0000_0001);
+        assert_eq!(nearest(0x1_0000_0001, 0xffff_fffe), 0xffff_fffe);
+    }
+}
