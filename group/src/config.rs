@@ -25,6 +25,10 @@ pub struct Config {
     pub properties: Properties,
     /// For [`Properties::PRIMARY`], the most members that ever run at once.
     pub group_size: usize,
+    /// Under [`Properties::PRIMARY`], the first primary view waits for the whole group, as a new
+    /// process cannot tell that there has been none before. Founders know it, and a majority of
+    /// them is enough. Never set it for a process that is started again.
+    pub founder: bool,
     /// An IP multicast group, on which members find each other and, where it reaches all, cast.
     pub multicast: Option<SocketAddr>,
     /// The silence after which a member is suspected: 2 s by default. Heartbeats come ten times
@@ -50,6 +54,7 @@ impl Config {
             name: String::new(),
             properties: Properties::default(),
             group_size: 0,
+            founder: false,
             multicast: None,
             timeout: Duration::from_secs(2),
             datagram_size: 1400,
@@ -66,7 +71,7 @@ impl Config {
         within("the number of peers", self.peers.len(), 0..=1024)?;
         if self.properties.contains(Properties::PRIMARY) {
             within("the group size of a primary partition", self.group_size, 1..=MAX_MEMBERS)?;
-        } else if self.group_size != 0 {
+        } else if self.group_size != 0 || self.founder {
             return Err(Error::Lacks(Properties::PRIMARY));
         }
         if !self.address.ip().is_unspecified() {

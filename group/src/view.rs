@@ -59,8 +59,8 @@ impl View {
         self.properties
     }
 
-    /// Under [`Properties::PRIMARY`], whether this view has a majority, all of whom have entered
-    /// it. No two primary views have the same [time](ViewId::time).
+    /// Under [`Properties::PRIMARY`], whether this view has a majority of the votes, and all have
+    /// entered it. No two primary views have the same [time](ViewId::time).
     pub fn is_primary(&self) -> bool {
         self.primary
     }

@@ -13,7 +13,7 @@ use tracing::warn;
 
 use crate::rank::{PerRank, Rank};
 use crate::stack::{Context, Layer, Name, Signal, Timer, Verdict};
-use crate::transport::{Notice, To};
+use crate::transport::Notice;
 use crate::{MAX_MEMBERS, Member, Refusal, View, wire};
 
 /// A member that has been lost for so many timeouts is probed in only one of so many rounds.
@@ -151,12 +151,7 @@ fn own_doubts(cx: &Context) -> Vec<Member> {
 }
 
 fn tell_doubts(cx: &mut Context) {
-    if !cx.roster.leads() {
-        cx.gossip(
-            To::One(cx.roster.leader),
-            &DoubtsBuilder { members: &own_doubts(cx), ..Default::default() },
-        );
-    }
+    cx.tell_leader(&DoubtsBuilder { members: &own_doubts(cx), ..Default::default() });
 }
 
 fn reply(kind: BeaconKind, to: Member, cx: &mut Context) {

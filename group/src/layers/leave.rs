@@ -5,7 +5,6 @@ use bytes::Bytes;
 
 use crate::rank::{Rank, Ranks};
 use crate::stack::{Context, Layer, Signal, Timer, Verdict};
-use crate::transport::To;
 
 #[derive(Default)]
 pub(super) struct Leave {
@@ -35,14 +34,14 @@ impl Layer for Leave {
 
     fn tick(&mut self, cx: &mut Context) {
         if self.timer.fired(&mut cx.clock) {
-            cx.gossip(To::All, &());
+            cx.tell_leader(&());
         }
     }
 
     fn flush(&mut self, cx: &mut Context) {
         if !self.timer.is_running() && is_ready(cx) {
             self.timer.retry(&mut cx.clock);
-            cx.gossip(To::All, &());
+            cx.tell_leader(&());
             self.note(cx.roster.me, cx);
         }
     }

@@ -43,5 +43,7 @@ impl Layer for Migrate {
 }
 
 fn tell(cx: &mut Context) {
-    cx.gossip(To::All, &MoveBuilder { address: &{ cx.memory.me.address } });
+    let address = &{ cx.memory.me.address };
+    // To each alone, so that the leader has it in the datagram that has `Sync`'s report.
+    cx.roster.others().for_each(|rank| cx.gossip(To::One(rank), &MoveBuilder { address }));
 }

@@ -63,8 +63,9 @@ const LAYERS: &[(Name, Properties, Make)] = &[
     (Name::XFER, Properties::XFER, |cx| Box::new(xfer::Xfer::new(cx))),
     (Name::PRIMARY, Properties::PRIMARY, |_| Box::<primary::Primary>::default()),
     (Name::AGREE, Properties::AGREE, |_| Box::<agree::Agree>::default()),
-    (Name::TOTAL, Properties::TOTAL, |cx| Box::new(total::Total::new(cx))),
+    // Above `Total`, or a cast could depend on one of its reports, which `Agree` never sees.
     (Name::CAUSAL, Properties::CAUSAL, |cx| Box::new(causal::Causal::new(cx))),
+    (Name::TOTAL, Properties::TOTAL, |cx| Box::new(total::Total::new(cx))),
     (Name::DEBUG, Properties::DEBUG, |_| Box::new(debug::Debug)),
     (Name::FRAG, ALWAYS, |cx| Box::new(frag::Frag::new(cx))),
     (Name::PT2PTW, Properties::FLOW, |cx| Box::new(pt2ptw::Pt2ptw::new(cx))),

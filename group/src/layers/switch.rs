@@ -6,7 +6,7 @@ use mpl_runtime::mpl;
 
 use crate::rank::Rank;
 use crate::stack::{Context, Layer, Signal, Timer, Verdict};
-use crate::transport::To;
+
 use crate::{Properties, wire};
 
 mpl! {
@@ -66,6 +66,6 @@ impl Layer for Switch {
 
 fn tell(cx: &mut Context) {
     if let Some(properties) = cx.memory.switch {
-        cx.gossip(To::All, &WishBuilder { properties: properties.bits() });
+        cx.tell_leader(&WishBuilder { properties: properties.bits() });
     }
 }

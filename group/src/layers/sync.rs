@@ -49,15 +49,14 @@ impl Sync {
 
     /// Says again what this member is waiting to have heard.
     fn remind(&self, cx: &mut Context) {
-        let leader = To::One(cx.roster.leader);
         match &self.reports[cx.roster.me] {
             _ if cx.roster.leads() => cx.gossip(To::All, &FlushBodyBuilder::Block),
-            None => cx.gossip(leader, &FlushBodyBuilder::Block),
+            None => cx.tell_leader(&FlushBodyBuilder::Block),
             Some(Report { failed, counts }) => {
-                cx.gossip(
-                    leader,
-                    &FlushBodyBuilder::Report { failed: failed.bits(), counts: &counts.values() },
-                );
+                cx.tell_leader(&FlushBodyBuilder::Report {
+                    failed: failed.bits(),
+                    counts: &counts.values(),
+                });
             }
         }
     }

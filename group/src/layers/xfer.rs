@@ -76,6 +76,7 @@ impl Xfer {
         let &(donor, best) = all.iter().rev().max_by_key(|(_, it)| (it.epoch, it.casts))?;
         let differs = |rank| self.standings[rank].is_some_and(|it| it.history != best.history);
         let stale = *self.stale.insert(cx.roster.all.such_that(differs));
+        cx.memory.votes |= cx.charter.view.primary && !stale.contains(cx.roster.me);
         if donor == cx.roster.me && !stale.is_empty() && !cx.gate.blocked {
             self.owed = true;
             cx.memory.events.push(Event::StateWanted(StateRequest(cx.charter.view.id)));
@@ -96,6 +97,7 @@ impl Xfer {
             return cx.send(part.peer, &TransferBodyBuilder::More, Bytes::new());
         };
         cx.memory.standing = standing;
+        cx.memory.votes |= cx.charter.view.primary;
         cx.memory.events.push(Event::State(std::mem::take(&mut self.incoming).into()));
         cx.cast(&TransferBodyBuilder::Done);
     }

@@ -204,6 +204,14 @@ impl Context {
         self.link.pack(to, &FrameBodyBuilder::Gossip { layer: self.at.1, content });
     }
 
+    /// Gossips to the leader, if that is another member. A wish that is told before the view is
+    /// blocked shares a datagram with `Sync`'s report, so the next view is not made without it.
+    pub(crate) fn tell_leader(&mut self, content: &dyn Build) {
+        if !self.roster.leads() {
+            self.gossip(To::One(self.roster.leader), content);
+        }
+    }
+
     /// Tells a layer at a member of any view, unreliably.
     pub(crate) fn notify(&mut self, to: Member, layer: Name, content: &dyn Build) {
         self.post((Some(to.id), to.address), layer, content);
@@ -235,12 +243,10 @@ impl Context {
         }
     }
 
-    /// Tells the application of the view, once.
+    /// Tells the application of the view.
     pub(crate) fn announce(&mut self, primary: bool) {
-        if !std::mem::replace(&mut self.gate.announced, true) {
-            self.charter.view.primary = primary;
-            self.memory.events.push(Event::View(self.charter.view.clone()));
-        }
+        (self.gate.announced, self.charter.view.primary) = (true, primary);
+        self.memory.events.push(Event::View(self.charter.view.clone()));
     }
 
     /// Sets whether the running layer holds back the application's casts.

@@ -13,7 +13,7 @@ mpl! {
     /// need no header to tell it from their own.
     pub(crate) variant Name: byte {
         1 => Bottom, 2 => Reach, 3 => Mnak, 4 => Pt2pt, 5 => Mflow, 6 => Pt2ptw, 7 => Frag,
-        8 => Debug, 9 => Causal, 10 => Total, 11 => Agree, 12 => Primary, 13 => Xfer, 14 => Appl,
+        8 => Debug, 9 => Total, 10 => Causal, 11 => Agree, 12 => Primary, 13 => Xfer, 14 => Appl,
         15 => Stable, 16 => Suspect, 17 => Sync, 18 => Slander, 19 => Merge, 20 => Elect,
         21 => Intra, 22 => Inter, 23 => Leave, 24 => Migrate, 25 => Switch, 26 => Rekey,
         27 => Heal, 28 => Top,

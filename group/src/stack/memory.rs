@@ -21,6 +21,8 @@ pub(crate) struct Memory {
     pub(crate) courier: Courier,
     pub(crate) contacts: Contacts,
     pub(crate) standing: Standing,
+    /// Whether this member counts towards a primary view.
+    pub(crate) votes: bool,
     /// The properties that this member has asked for, and that its later casts wait for.
     pub(crate) switch: Option<Properties>,
     pub(crate) leaving: bool,
@@ -48,6 +50,7 @@ impl Memory {
             courier: Courier::new(config.name.clone(), random.draw(), key, others),
             contacts: Contacts::default(),
             standing: Standing::new(random.draw()),
+            votes: config.founder,
             switch: None,
             leaving: false,
             deserted: false,

@@ -262,11 +262,11 @@ fn causal_order(_: &Run, views: &Views<'_>) -> Verdict {
 }
 
 /// A cast that is agreed anywhere is delivered by every member that does not crash in its view.
-fn agreed(_: &Run, views: &Views<'_>) -> Verdict {
+fn agreed(run: &Run, views: &Views<'_>) -> Verdict {
     for all in views.values() {
         let agreed: BTreeSet<Note> = all.iter().flat_map(|p| p.stay.agreed()).collect();
         require!(
-            agreed.is_empty() || all.len() == all[0].stay.members.len(),
+            agreed.is_empty() || all_entered(run, all[0].stay),
             "one missed {:?}",
             all[0].stay.id
         );
@@ -284,9 +284,9 @@ fn primary(run: &Run, views: &Views<'_>) -> Verdict {
     {
         if stay.primary {
             require!(stay.members.len() * 2 > run.group_size, "{:?} is a minority", stay.id);
-            require!(views[&stay.id].len() == stay.members.len(), "not all entered {:?}", stay.id);
+            require!(all_entered(run, stay), "not all entered {:?}", stay.id);
             require!(
-                *by_time.entry(stay.id.time).or_insert(stay.id) == stay.id,
+                *by_time.entry(stay.id.time).or_insert(stay.id) == stay.id || !remembers(run),
                 "two at {}",
                 stay.id.time
             );
@@ -319,10 +319,10 @@ fn same_state(run: &Run, _: &Views<'_>) -> Verdict {
     Ok(())
 }
 
-/// While no process has been replaced, and so forgotten, a primary view has all that was agreed.
+/// A primary view has all that was ever agreed.
 fn durable(run: &Run, views: &Views<'_>) -> Verdict {
     let keeps = |stay: &Stay| stay.primary && stay.properties.contains(Properties::REPLICATED);
-    for history in run.histories.iter().filter(|_| run.histories.len() <= run.group_size) {
+    for history in run.histories.iter().filter(|_| remembers(run)) {
         if history.fate == Fate::Alive && history.stays.last().is_some_and(keeps) {
             let state: BTreeSet<_> = history.states().1.into_iter().collect();
             let lost =
@@ -340,11 +340,16 @@ fn convergence(run: &Run, _: &Views<'_>) -> Verdict {
             .iter()
             .filter(|it| component.contains(&it.id))
             .filter_map(|it| it.stays.last());
+        let votes =
+            |it: &&History| it.founder || it.stays.iter().any(|stay| stay.casts().count() > 0);
+        let voters =
+            run.histories.iter().filter(|it| component.contains(&it.id)).filter(votes).count();
+        let may_cast = voters * 2 > run.group_size || component.len() == run.group_size;
         let mut ids = BTreeSet::new();
         for stay in lasts {
             ids.insert(stay.id);
             let whole = *component == stay.members.iter().copied().collect();
-            let shut = !can_cast(stay) && component.len() * 2 > run.group_size;
+            let shut = may_cast && !can_cast(stay);
             require!(
                 whole && !shut && ids.len() == 1,
                 "{:?} has {} of {}",
@@ -386,6 +391,20 @@ fn nothing_lost(run: &Run, _: &Views<'_>) -> Verdict {
     Ok(())
 }
 
+/// Whether so few processes have been replaced that each majority has one that never was.
+fn remembers(run: &Run) -> bool {
+    run.histories.len().saturating_sub(run.group_size) * 2 < run.group_size
+}
+
 fn can_cast(stay: &Stay) -> bool {
     stay.primary || !stay.properties.contains(Properties::PRIMARY)
+}
+
+/// Whether each member was told of the view, or crashed before it could be.
+fn all_entered(run: &Run, view: &Stay) -> bool {
+    run.histories.iter().filter(|it| view.members.contains(&it.id)).all(|it| {
+        let crashed =
+            it.fate == Fate::Crashed && it.stays.iter().all(|stay| stay.id.time < view.id.time);
+        crashed || it.stays.iter().any(|stay| stay.id == view.id)
+    })
 }

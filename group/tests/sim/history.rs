@@ -8,6 +8,7 @@ pub(crate) type Note = (MemberId, u32);
 #[derive(Clone, Debug)]
 pub(crate) struct History {
     pub(crate) id: MemberId,
+    pub(crate) founder: bool,
     pub(crate) stays: Vec<Stay>,
     pub(crate) fate: Fate,
 }

@@ -23,9 +23,9 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn new(config: Config, seed: [u8; 32], now: Duration) -> Self {
-        let port = config.address.port();
+        let (port, founder) = (config.address.port(), config.founder);
         let endpoint = Endpoint::new(config, seed, now).unwrap();
-        let history = History { id: endpoint.id(), stays: Vec::new(), fate: Fate::Alive };
+        let history = History { id: endpoint.id(), founder, stays: Vec::new(), fate: Fate::Alive };
         let (casts, sends, state) = Default::default();
         Self { endpoint, history, port, reading: true, ballast: 0, casts, sends, state }
     }
@@ -102,7 +102,7 @@ fn taken(result: Result<(), Error>) -> bool {
 }
 
 /// The number and the size, and bytes that follow from them.
-fn payload(number: u32, size: usize) -> Bytes {
+pub(crate) fn payload(number: u32, size: usize) -> Bytes {
     let mut bytes = vec![0; size.max(8)];
     fastrand::Rng::with_seed(number.into()).fill(&mut bytes);
     bytes[..4].copy_from_slice(&number.to_be_bytes());

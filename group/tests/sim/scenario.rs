@@ -127,6 +127,7 @@ impl Scenario {
         world.verbose = verbose;
         world.config.multicast = (random.u8(..4) == 0).then_some(MULTICAST);
         world.config.window = random.choice([16 << 10, 1 << 20]).unwrap();
+        world.config.founder = properties.contains(Properties::PRIMARY) && random.bool();
         if verbose {
             println!("{hosts} hosts, {properties:?}, {link:?}");
         }
@@ -138,6 +139,7 @@ impl Scenario {
             });
             world.run(random.u32(..20) * MS);
         }
+        world.config.founder = false;
         world.run_until(random.u32(..=3) * TIMEOUT, World::is_one_view);
         Self { world, link }
     }
@@ -244,7 +246,7 @@ impl Scenario {
     /// to form one view, and then a last round of talk.
     fn rest(&mut self) -> Run {
         self.world.ambushes = 0;
-        self.heal(Link { loss: self.link.loss.min(0.05), ..self.link });
+        self.heal(Link { loss: self.link.loss.min(0.05), holding: 10 * MS, ..self.link });
         let (world, split) = (&mut self.world, self.link.duplication > 0.0);
         let side: Vec<_> =
             (0..world.hosts.len()).filter(|_| split && world.random.u8(..3) == 0).collect();

@@ -29,6 +29,8 @@ pub(crate) struct World {
     /// The next so many processes that enter a view crash while they are sending.
     pub(crate) ambushes: usize,
     pub(crate) ambushed: u64,
+    /// Whether some processes have another secret.
+    pub(crate) strangers: bool,
     pub(crate) verbose: bool,
     /// If there is one, every datagram: its sender, its address and its bytes.
     pub(crate) tap: Option<Vec<(Node, SocketAddr, Vec<u8>)>>,
@@ -56,6 +58,7 @@ impl World {
             multicast_works: true,
             ambushes: 0,
             ambushed: 0,
+            strangers: false,
             verbose: false,
             tap: None,
             digest: DefaultHasher::new(),
@@ -199,7 +202,7 @@ impl World {
                     let damaged = self.network.totals().corrupted > 0;
                     let sound =
                         matches!(verdict, Ok(()) | Err(Refusal::Misplaced | Refusal::Replayed));
-                    assert!(sound || damaged || !self.config.other_keys.is_empty(), "{verdict:?}");
+                    assert!(sound || damaged || self.strangers, "{verdict:?}");
                 }
             }
         }

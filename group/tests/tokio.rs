@@ -1,0 +1,158 @@
+//! Members on tokio, over loopback.
+
+#![cfg(all(test, feature = "tokio"))]
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use melange_group::{Config, Error, Event, Events, Group, Key, Properties, View, join};
+use tokio::time::timeout;
+
+fn config(address: &str) -> Config {
+    Config::new(address.parse().unwrap(), Key::new(&[1; 32]).unwrap())
+}
+
+async fn next(events: &mut Events) -> Event {
+    timeout(Duration::from_secs(30), events.next())
+        .await
+        .expect("no event came")
+        .expect("it has left")
+}
+
+async fn view(events: &mut Events, wanted: impl Fn(&View) -> bool) -> View {
+    loop {
+        match next(events).await {
+            Event::View(view) if wanted(&view) => return view,
+            _ => {}
+        }
+    }
+}
+
+async fn message(events: &mut Events) -> Bytes {
+    loop {
+        if let Event::Cast(delivery) | Event::Send(delivery) = next(events).await {
+            return delivery.payload;
+        }
+    }
+}
+
+/// Members in one view, of which the first is the others' only peer.
+async fn group<const N: usize>(mut config: Config) -> [(Group, Events); N] {
+    let mut members = [(); N].map(|()| {
+        let member = join(config.clone()).unwrap();
+        if config.peers.is_empty() {
+            let ip = if config.address.is_ipv4() { "127.0.0.1" } else { "::1" };
+            config.peers.push(SocketAddr::new(ip.parse().unwrap(), member.0.address().port()));
+        }
+        member
+    });
+    for (_, events) in &mut members {
+        view(events, |view| view.members().len() == N).await;
+    }
+    members
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn three_that_cast_at_once_deliver_in_one_order() {
+    let mut config = config("127.0.0.1:0");
+    config.properties |= Properties::TOTAL;
+    let mut readers = Vec::new();
+    for (number, (group, mut events)) in group::<3>(config).await.into_iter().enumerate() {
+        tokio::spawn(async move {
+            for count in 0..2000 {
+                group
+                    .cast(format!("{number} {count} {}", "x".repeat(count * 7 % 3000)))
+                    .await
+                    .unwrap();
+            }
+        });
+        readers.push(tokio::spawn(async move {
+            let mut all = Vec::new();
+            for _ in 0..6000 {
+                all.push(message(&mut events).await);
+            }
+            (all, events)
+        }));
+    }
+    let mut results = Vec::new();
+    for reader in readers {
+        results.push(reader.await.unwrap());
+    }
+    assert!(results.iter().all(|(all, _)| *all == results[0].0));
+}
+
+#[tokio::test]
+async fn members_on_the_wildcard_address_learn_their_own() {
+    let [(first, mut events), (second, _events), _third] = group(config("0.0.0.0:0")).await;
+    second.send(first.id(), "hello").await.unwrap();
+    assert_eq!(message(&mut events).await, "hello");
+    second.leave().await;
+    let view = view(&mut events, |view| !view.contains(second.id())).await;
+    assert!(view.members().iter().all(|member| member.address.ip().is_loopback()), "{view}");
+}
+
+#[tokio::test]
+async fn a_cast_waits_for_a_member_that_does_not_read() {
+    let [(sender, mut own), (_, mut slow)] = group(config("127.0.0.1:0")).await;
+    tokio::spawn(async move { while own.next().await.is_some() {} });
+    let (payload, mut sent) = (Bytes::from(vec![0; 100_000]), 0);
+    while timeout(Duration::from_millis(500), sender.cast(payload.clone())).await.is_ok() {
+        sent += 1;
+        assert!(sent < 70, "nothing holds the sender back");
+    }
+    tokio::spawn(async move { sender.cast("last").await });
+    for _ in 0..sent {
+        assert_eq!(message(&mut slow).await, payload);
+    }
+    assert_eq!(message(&mut slow).await, "last");
+}
+
+#[tokio::test]
+async fn a_member_moves_switches_and_leaves_with_nothing_lost() {
+    let [(mover, mut own), (_, mut events)] = group(config("127.0.0.1:0")).await;
+    let old = mover.address();
+    mover.cast("before").await.unwrap();
+    mover.migrate("127.0.0.2:0".parse().unwrap()).unwrap();
+    mover.switch(Properties::default() | Properties::CAUSAL).unwrap();
+    assert_eq!(message(&mut events).await, "before");
+    let moved = |view: &View| view.members().iter().any(|member| member.address == mover.address());
+    view(&mut events, |view| moved(view) && view.properties().contains(Properties::CAUSAL)).await;
+    view(&mut own, moved).await;
+    std::net::UdpSocket::bind(old).expect("the old address is free");
+
+    mover.cast("after").await.unwrap();
+    mover.leave().await;
+    assert_eq!(message(&mut events).await, "after");
+    assert!(matches!(mover.cast("late").await, Err(Error::Left)));
+    while next(&mut own).await != (Event::Left { unsent: Vec::new() }) {}
+    assert_eq!(own.next().await, None);
+}
+
+#[tokio::test]
+async fn to_drop_the_events_is_to_leave() {
+    let mut config = config("127.0.0.1:0");
+    // Nothing but a leave can end the view in time.
+    config.properties -= Properties::SUSPECT;
+    let [(_, mut events), other] = group(config).await;
+    drop(other);
+    view(&mut events, |view| view.members().len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_setting_that_cannot_work_is_named() {
+    let changes: [(fn(&mut Config), &str); 6] = [
+        (|it| it.properties |= Properties::PRIMARY, "the group size of a primary partition is 0"),
+        (|it| it.group_size = 3, "PRIMARY"),
+        (|it| it.peers.push("[::1]:7".parse().unwrap()), "all on IPv4 or all on IPv6"),
+        (|it| it.peers.push("127.0.0.1:0".parse().unwrap()), "its port is 0"),
+        (|it| it.multicast = "127.0.0.1:7".parse().ok(), "no multicast address"),
+        (|it| it.datagram_size = 500, "the datagram size is 500, and must be from 1200 to 16000"),
+    ];
+    for (change, cause) in changes {
+        let mut config = config("127.0.0.1:0");
+        change(&mut config);
+        let error = join(config).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
