@@ -1,0 +1,186 @@
+//! Three members with total order and encryption, beside corosync. Each is in a network namespace
+//! of its own, on a bridge. It needs root, `corosync`, `libcpg-dev` and a C compiler:
+//!
+//! ```text
+//! cargo bench -p melange-benches --bench group [-- rate latency crash stack]
+//! ```
+
+#![allow(
+    clippy::arithmetic_side_effects,
+    clippy::cast_precision_loss,
+    clippy::indexing_slicing,
+    clippy::unwrap_used,
+    reason = "a failure here ends a benchmark"
+)]
+
+mod member;
+mod stack;
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use nix::sched::{CloneFlags, unshare};
+use nix::time::{ClockId, clock_gettime};
+
+const MEMBERS: usize = 3;
+const ROUNDS: usize = 5;
+/// These are on a file system that only this process and its children see.
+const KEY: &str = "/dev/shm/bench.key";
+const CPG: &str = "/dev/shm/cpg";
+
+/// Ours, and corosync with these settings. The timeout is 2 s for all.
+const SYSTEMS: [(&str, Option<&str>); 3] = [
+    ("melange-group", None),
+    ("corosync", Some("")),
+    ("corosync, wide window", Some("max_messages: 150\n window_size: 300")),
+];
+
+struct Process(Child);
+
+/// The members, and the daemons that they use.
+struct Cluster {
+    members: Vec<Process>,
+    daemons: Vec<Process>,
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    if let [role, index, work, number] = &arguments[..]
+        && role == "member"
+    {
+        return member::run(index.parse().unwrap(), work, number.parse().unwrap());
+    }
+    let wanted = |name| arguments.is_empty() || arguments.iter().any(|it| it == name);
+    if wanted("stack") {
+        stack::cost();
+    }
+    if ["rate", "latency", "crash"].into_iter().any(wanted) {
+        isolate();
+    }
+    for size in [100, 1000].into_iter().filter(|_| wanted("rate")) {
+        compare(&format!("Casts of {size} bytes a second"), &SYSTEMS, |corosync| {
+            let reports = Cluster::start(corosync, "rate", size).reports();
+            assert!(
+                reports.iter().all(|report| report[..2] == reports[0][..2]),
+                "the orders differ"
+            );
+            reports[0][1] as f64 * 1e9
+                / reports.iter().map(|report| report[2]).max().unwrap() as f64
+        });
+    }
+    for pause in [0, 2].into_iter().filter(|_| wanted("latency")) {
+        let title = format!("µs until all have a cast, {pause} ms after the last");
+        compare(&title, &SYSTEMS[..2], |corosync| {
+            let reports = Cluster::start(corosync, "latency", pause).reports();
+            assert!(reports.iter().all(|report| report[0] == reports[0][0]), "the orders differ");
+            let slowest = |turn: usize| reports.iter().map(|report| report[turn]).max().unwrap();
+            median((1..reports[0].len()).map(|turn| slowest(turn) as f64 / 1e3))
+        });
+    }
+    if wanted("crash") {
+        compare("ms from SIGKILL to the new view", &SYSTEMS[..2], |corosync| {
+            let mut cluster = Cluster::start(corosync, "crash", 0);
+            cluster.reports();
+            let killed = now();
+            drop((cluster.daemons.pop(), cluster.members.pop()));
+            (cluster.reports().iter().map(|report| report[0]).max().unwrap() - killed) as f64 / 1e6
+        });
+    }
+}
+
+/// Measures the systems in turn, and prints each one's median and that of ours over it.
+fn compare(title: &str, systems: &[(&str, Option<&str>)], measure: impl Fn(Option<&str>) -> f64) {
+    let round = |_| systems.iter().map(|&(_, corosync)| measure(corosync)).collect::<Vec<_>>();
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    println!("\n{title}");
+    for (index, (name, _)) in systems.iter().enumerate() {
+        let figure = median(rounds.iter().map(|round| round[index]));
+        let ratio = median(rounds.iter().map(|round| round[0] / round[index]));
+        println!("{name:<24}{figure:>10.0}{ratio:>8.2}x");
+    }
+}
+
+fn isolate() {
+    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/group/cpg.c");
+    let script = format!(
+        "mount --make-rprivate /; mount -t tmpfs none /run; mount -t tmpfs none /dev/shm
+        cc -O2 -o {CPG} \"$0\" -lcpg; (umask 077; head -c 256 /dev/urandom >{KEY})
+        ip link add hub up type bridge
+        for n in 0 1 2; do
+            ip netns add n$n; ip link add port$n up master hub type veth peer eth0 netns n$n
+            ip -n n$n link set lo up; ip -n n$n link set eth0 up
+            ip -n n$n address add 10.8.0.$((n + 1))/24 dev eth0
+        done"
+    );
+    assert!(Command::new("sh").args(["-ec", &script, source]).status().unwrap().success());
+}
+
+impl Cluster {
+    fn start(corosync: Option<&str>, work: &str, number: usize) -> Self {
+        let inside = |index| {
+            let mut command = Command::new("ip");
+            command.args(["netns", "exec", &format!("n{index}")]);
+            command
+        };
+        let daemon = |index| {
+            // Each daemon needs a `/run` of its own, for its lock.
+            let script = "mount -t tmpfs none /run; exec corosync -f -c /dev/shm/bench.conf";
+            Process(inside(index).args(["sh", "-ec", script]).spawn().unwrap())
+        };
+        let daemons = corosync.map_or(Vec::new(), |settings| {
+            std::fs::write("/dev/shm/bench.conf", configuration(settings)).unwrap();
+            (0..MEMBERS).map(daemon).collect()
+        });
+        let member = |index: usize| {
+            let mut command = inside(index);
+            match corosync {
+                Some(_) => command.arg(CPG),
+                None => command.arg(std::env::current_exe().unwrap()).arg("member"),
+            };
+            command.args([&index.to_string(), work, &number.to_string()]);
+            Process(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap())
+        };
+        Self { members: (0..MEMBERS).map(member).collect(), daemons }
+    }
+
+    /// The next line of numbers from each member.
+    fn reports(&mut self) -> Vec<Vec<u64>> {
+        let report = |member: &mut Process| {
+            let line = BufReader::new(member.0.stdout.as_mut().unwrap()).lines().next();
+            line.unwrap().unwrap().split(' ').map(|number| number.parse().unwrap()).collect()
+        };
+        self.members.iter_mut().map(report).collect()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn configuration(settings: &str) -> String {
+    let node = |n| format!("node {{\n ring0_addr: 10.8.0.{n}\n nodeid: {n}\n name: n{n}\n}}\n");
+    let nodes: String = (1..=MEMBERS).map(node).collect();
+    format!(
+        "totem {{\n version: 2\n cluster_name: bench\n keyfile: {KEY}\n crypto_model: openssl
+        crypto_cipher: aes256\n crypto_hash: sha256\n token: 2000\n token_coefficient: 0\n {settings}\n}}
+        system {{\n state_dir: /run\n move_to_root_cgroup: no\n}}
+        logging {{\n to_stderr: no\n to_syslog: no\n to_logfile: no\n}}
+        nodelist {{\n{nodes}}}\n"
+    )
+}
+
+/// Nanoseconds on a clock that all processes share.
+fn now() -> u64 {
+    let time = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap());
+    time.as_nanos().try_into().unwrap()
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
