@@ -29,6 +29,9 @@ pub struct Config {
     /// process cannot tell that there has been none before. Founders know it, and a majority of
     /// them is enough. Never set it for a process that is started again.
     pub founder: bool,
+    /// Under [`Properties::XFER`], how many casts have gone into the state that the application
+    /// starts with, as from a disk. Of new members, the one with the highest gives its state.
+    pub state_version: u64,
     /// An IP multicast group, on which members find each other and, where it reaches all, cast.
     pub multicast: Option<SocketAddr>,
     /// The silence after which a member is suspected: 2 s by default. Heartbeats come ten times
@@ -55,6 +58,7 @@ impl Config {
             properties: Properties::default(),
             group_size: 0,
             founder: false,
+            state_version: 0,
             multicast: None,
             timeout: Duration::from_secs(2),
             datagram_size: 1400,

@@ -36,7 +36,7 @@ impl Endpoint {
     /// `seed`, which must be secret, random and never used again.
     pub fn new(config: Config, seed: [u8; 32], now: Duration) -> Result<Self, Error> {
         config.check()?;
-        let mut memory = Box::new(Memory::new(config, &seed));
+        let mut memory = Box::new(Memory::new(config, &seed, now));
         let view = View {
             id: ViewId { time: 1, maker: memory.me.id },
             members: vec![memory.me],

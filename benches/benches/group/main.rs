@@ -30,11 +30,12 @@ const KEY: &str = "/dev/shm/bench.key";
 const CPG: &str = "/dev/shm/cpg";
 
 /// Ours, and corosync with these settings. The timeout is 2 s for all.
-const SYSTEMS: [(&str, Option<&str>); 3] = [
-    ("melange-group", None),
-    ("corosync", Some("")),
-    ("corosync, wide window", Some("max_messages: 150\n window_size: 300")),
-];
+const SYSTEMS: [(&str, Option<&str>); 3] =
+    [("melange-group", None), ("corosync", Some("")), ("corosync, tuned", Some(TUNED))];
+
+/// Wider windows, and no real-time priority, which on few cores keeps small messages from being packed.
+const TUNED: &str =
+    "totem {\n max_messages: 150\n window_size: 300\n}\n system {\n sched_rr: no\n}";
 
 struct Process(Child);
 
@@ -71,7 +72,7 @@ fn main() {
     }
     for pause in [0, 2].into_iter().filter(|_| wanted("latency")) {
         let title = format!("µs until all have a cast, {pause} ms after the last");
-        compare(&title, &SYSTEMS[..2], |corosync| {
+        compare(&title, &SYSTEMS, |corosync| {
             let reports = Cluster::start(corosync, "latency", pause).reports();
             assert!(reports.iter().all(|report| report[0] == reports[0][0]), "the orders differ");
             let slowest = |turn: usize| reports.iter().map(|report| report[turn]).max().unwrap();
@@ -166,10 +167,10 @@ fn configuration(settings: &str) -> String {
     let nodes: String = (1..=MEMBERS).map(node).collect();
     format!(
         "totem {{\n version: 2\n cluster_name: bench\n keyfile: {KEY}\n crypto_model: openssl
-        crypto_cipher: aes256\n crypto_hash: sha256\n token: 2000\n token_coefficient: 0\n {settings}\n}}
+        crypto_cipher: aes256\n crypto_hash: sha256\n token: 2000\n token_coefficient: 0\n}}
         system {{\n state_dir: /run\n move_to_root_cgroup: no\n}}
         logging {{\n to_stderr: no\n to_syslog: no\n to_logfile: no\n}}
-        nodelist {{\n{nodes}}}\n"
+        nodelist {{\n{nodes}}}\n{settings}\n"
     )
 }
 

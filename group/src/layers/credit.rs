@@ -4,6 +4,9 @@
 //! messages come, unless it is congested. A view starts with no credit. So a member that has
 //! stopped reading gets nothing more however many views pass, and no one sends into a view that
 //! its receivers have not entered.
+//!
+//! The window between what has come and the limit follows the network, as TCP's does: it doubles
+//! until something is lost, halves then, and creeps up again.
 
 use std::collections::VecDeque;
 
@@ -14,8 +17,10 @@ use crate::rank::{PerRank, Rank, Ranks};
 use crate::stack::{Context, Message, Timer, Verdict, cost};
 use crate::transport::To;
 
-/// The least window that a sender gets, however many share it.
-const LEAST: usize = 8 << 10;
+/// The window that a sender starts with, and that loss never takes it below.
+const NARROWEST: u64 = 16 << 10;
+/// What each window that arrives whole adds to the next, once there has been a loss.
+const CREEP: u64 = 8 << 10;
 
 mpl! {
     pub(super) packet Grant {
@@ -31,7 +36,8 @@ mpl! {
 /// The credit that this member has been given, and that it gives.
 pub(super) struct Credit {
     accounts: PerRank<Account>,
-    window: u64,
+    /// Each sender's share of the member's window.
+    widest: u64,
     /// The senders that are to be granted more, and those that must be.
     due: Ranks,
     ending: Ranks,
@@ -45,16 +51,43 @@ struct Account {
     /// What has come from it, and what had come when it was last granted more.
     received: u64,
     acknowledged: u64,
+    /// How far the window is past the narrowest.
+    width: u64,
+    /// Since the first loss: what will have come when the last has been dealt with.
+    recovery: Option<u64>,
+}
+
+impl Account {
+    #[inline]
+    fn window(&self) -> u64 {
+        self.width.saturating_add(NARROWEST)
+    }
+
+    /// The next limit.
+    fn grant(&mut self, widest: u64) -> u64 {
+        let arrived =
+            self.received.abs_diff(std::mem::replace(&mut self.acknowledged, self.received));
+        let crept = arrived.saturating_mul(CREEP).checked_div(self.window());
+        let growth = self.recovery.and(crept).unwrap_or(arrived);
+        self.width = self.width.saturating_add(growth).min(widest.saturating_sub(NARROWEST));
+        self.received.saturating_add(self.window())
+    }
+
+    fn note_loss(&mut self) {
+        if self.recovery.is_none_or(|end| self.received >= end) {
+            self.recovery = Some(self.acknowledged.saturating_add(self.window()));
+            self.width = (self.window() / 2).saturating_sub(NARROWEST);
+        }
+    }
 }
 
 impl Credit {
     pub(super) fn new(cx: &Context) -> Self {
         let due = cx.roster.others();
-        let window =
-            cx.memory.config.window.checked_div(due.count()).unwrap_or(0).max(LEAST) as u64;
+        let widest = cx.memory.config.window.checked_div(due.count()).unwrap_or(0) as u64;
         Self {
             accounts: cx.roster.each(),
-            window,
+            widest,
             due,
             ending: Ranks::default(),
             timer: Timer::default(),
@@ -69,7 +102,7 @@ impl Credit {
     pub(super) fn receive(&mut self, from: Rank, size: usize) {
         let account = &mut self.accounts[from];
         account.received = account.received.saturating_add(cost(size));
-        if account.received.abs_diff(account.acknowledged) >= self.window / 4 {
+        if account.received.abs_diff(account.acknowledged) >= account.window() / 4 {
             self.due.insert(from);
         }
     }
@@ -85,15 +118,17 @@ impl Credit {
         Ok(())
     }
 
+    pub(super) fn note_losses(&mut self, senders: Ranks) {
+        senders.for_each(|rank| self.accounts[rank].note_loss());
+    }
+
     /// Grants what is due, and notes whether this member is itself short of credit.
     pub(super) fn flush(&mut self, starved: bool, cx: &mut Context) {
         let deserving = if cx.is_congested() { self.ending } else { cx.roster.all };
         for rank in self.due.among(deserving.bits()).among(cx.roster.others().bits()) {
-            let account = &mut self.accounts[rank];
-            account.acknowledged = account.received;
             cx.gossip(
                 To::One(rank),
-                &GrantBodyBuilder::Limit(account.received.saturating_add(self.window)),
+                &GrantBodyBuilder::Limit(self.accounts[rank].grant(self.widest)),
             );
             self.due.set(rank, false);
         }

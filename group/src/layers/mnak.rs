@@ -153,8 +153,10 @@ impl Layer for Mnak {
     }
 
     fn tick(&mut self, cx: &mut Context) {
-        if self.timer.fired(&mut cx.clock) {
-            cx.roster.all.for_each(|sender| self.streams[sender].inbox.forget_asking());
+        if self.timer.fired(&mut cx.clock)
+            && !cx.roster.all.such_that(|sender| self.streams[sender].inbox.review()).is_empty()
+        {
+            self.timer.retry(&mut cx.clock);
         }
     }
 
@@ -165,7 +167,7 @@ impl Layer for Mnak {
             let gaps = self.streams[sender].inbox.new_gaps(end);
             if !gaps.is_empty() {
                 cx.gossip(To::One(source), &about(sender, RepairBodyBuilder::Nak { gaps: &gaps }));
-                self.timer.retry(&mut cx.clock);
+                cx.tally.lossy_casts.insert(sender);
             }
             lacking = true;
         }
@@ -173,8 +175,7 @@ impl Layer for Mnak {
     }
 
     fn is_ordinary(&self, cast: &Short, _: &Context) -> bool {
-        let inbox = &self.streams[cast.from].inbox;
-        cast.seq == inbox.next() && cast.seq == inbox.end()
+        self.streams[cast.from].inbox.is_plain(cast.seq)
     }
 
     fn short_up(&mut self, cast: Short, cx: &mut Context) -> Option<Short> {

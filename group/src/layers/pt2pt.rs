@@ -88,7 +88,7 @@ impl Layer for Pt2pt {
             }
             ReceiptBody::Poll { count } => {
                 peer.polled = count;
-                peer.inbox.forget_asking();
+                peer.inbox.review();
                 self.owed.insert(from);
             }
         }
@@ -108,6 +108,9 @@ impl Layer for Pt2pt {
         for rank in std::mem::take(&mut self.owed) {
             let Peer { inbox, polled, .. } = &mut self.peers[rank];
             let gaps = inbox.new_gaps(inbox.end().max(*polled));
+            if !gaps.is_empty() {
+                cx.tally.lossy_sends.insert(rank);
+            }
             cx.gossip(To::One(rank), &ReceiptBodyBuilder::Ack { count: inbox.next(), gaps: &gaps });
         }
         self.awaited = self.awaited.without(cx.roster.failed);

@@ -68,6 +68,7 @@ impl Layer for Pt2ptw {
     }
 
     fn flush(&mut self, cx: &mut Context) {
+        self.credit.note_losses(std::mem::take(&mut cx.tally.lossy_sends));
         self.credit.flush(!cx.gate.starved.is_empty(), cx);
     }
 }

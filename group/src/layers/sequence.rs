@@ -6,16 +6,15 @@ use mpl_runtime::mpl;
 
 use crate::stack::Message;
 
-/// How far past its first gap a receiver asks at one time.
-const HORIZON: u16 = 4096;
-/// The most gaps in one request.
-const GAPS: usize = 64;
+/// The most messages that are asked for and have not come. Repairs then flow at the pace of the
+/// link, and do not flood one that has lost them for being full.
+const PENDING: u8 = 64;
 /// The most messages that wait behind a gap. Flow control keeps them far fewer.
 const EARLY: usize = 1 << 16;
 
 mpl! {
     /// Messages that are missing.
-    pub(super) packet Gap { first: uint64; count: uint16; }
+    pub(super) packet Gap { first: uint64; count: byte; }
 }
 
 /// Puts messages in order, and finds the gaps between them.
@@ -25,6 +24,9 @@ pub(super) struct Inbox {
     next: u64,
     /// Gaps below this have been asked for.
     asked: u64,
+    /// How many of those have not come, and whether any has lately.
+    pending: u8,
+    repairing: bool,
     early: BTreeMap<u64, Message>,
 }
 
@@ -38,6 +40,12 @@ impl Inbox {
         self.early.last_key_value().map_or(self.next, |(seq, _)| seq.saturating_add(1))
     }
 
+    /// Whether the message with this number is the one that is due, and fills no gap.
+    #[inline]
+    pub(super) fn is_plain(&self, seq: u64) -> bool {
+        seq == self.next && seq >= self.asked && self.early.is_empty()
+    }
+
     /// Counts the message whose turn it is, and gives the one after it if that has come early.
     #[inline]
     pub(super) fn advance(&mut self) -> Option<Message> {
@@ -48,34 +56,44 @@ impl Inbox {
     /// Gives a message back if it is its turn. One that is early is kept, and a copy is dropped.
     #[inline]
     pub(super) fn sort(&mut self, message: Message) -> Option<Message> {
+        if message.seq < self.next || self.early.contains_key(&message.seq) {
+            return None;
+        }
+        if message.seq < self.asked {
+            (self.pending, self.repairing) = (self.pending.saturating_sub(1), true);
+        }
         if message.seq == self.next {
             return Some(message);
         }
-        if message.seq > self.next && self.early.len() < EARLY {
-            self.early.entry(message.seq).or_insert(message);
+        if self.early.len() < EARLY {
+            self.early.insert(message.seq, message);
         }
         None
     }
 
-    /// The gaps below `end` that have not been asked for.
+    /// The next gaps below `end` to ask for.
     pub(super) fn new_gaps(&mut self, end: u64) -> Vec<GapBuilder> {
-        let end = end.min(self.next.saturating_add(HORIZON.into()));
         let (mut first, mut gaps) = (self.asked.max(self.next), Vec::new());
-        while first < end && gaps.len() < GAPS {
-            let present = self.early.range(first..end).next().map(|(&seq, _)| seq);
-            let count = present.unwrap_or(end).abs_diff(first).try_into().unwrap_or(HORIZON);
+        while first < end && self.pending < PENDING {
+            let present = self.early.range(first..end).next().map_or(end, |(&seq, _)| seq);
+            let missing = present.abs_diff(first).try_into().unwrap_or(u8::MAX);
+            let count = missing.min(PENDING.saturating_sub(self.pending));
             if count > 0 {
                 gaps.push(GapBuilder { first, count });
             }
-            first = present.map_or(end, |seq| seq.saturating_add(1));
+            self.pending = self.pending.saturating_add(count);
+            first = first.saturating_add(count.max(1).into());
         }
         self.asked = first;
         gaps
     }
 
-    /// Makes every gap new again.
-    pub(super) fn forget_asking(&mut self) {
-        self.asked = 0;
+    /// Makes every gap new again, unless repairs have come since the last call. Says if they have.
+    pub(super) fn review(&mut self) -> bool {
+        if !self.repairing {
+            (self.asked, self.pending) = (0, 0);
+        }
+        std::mem::take(&mut self.repairing)
     }
 }
 
@@ -118,7 +136,7 @@ impl<T> Log<T> {
         let range = |gap: Gap<'_>| {
             self.index(gap.first())..self.index(gap.first().saturating_add(gap.count().into()))
         };
-        gaps.flat_map(move |gap| self.entries.range(range(gap))).take(HORIZON.into())
+        gaps.flat_map(move |gap| self.entries.range(range(gap))).take(PENDING.into())
     }
 
     fn index(&self, seq: u64) -> usize {

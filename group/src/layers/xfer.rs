@@ -22,7 +22,8 @@ mpl! {
     pub(super) packet Transfer {
         kind: byte;
         classify (kind) {
-            0 => Have { claim: Claim; }
+            // `age`: for how many milliseconds the member has run.
+            0 => Have { claim: Claim; age: uint64; }
             // Some of the state follows.
             1 => Part { claim: Claim; last: bool; }
             2 => More,
@@ -43,13 +44,14 @@ pub(crate) struct Standing {
 
 impl Standing {
     /// Each member starts with a history of its own, as applications may start with any state.
-    pub(crate) fn new(history: [u8; 32]) -> Self {
-        Self { epoch: 0, casts: 0, history }
+    pub(crate) fn new(casts: u64, history: [u8; 32]) -> Self {
+        Self { epoch: 0, casts, history }
     }
 }
 
 pub(super) struct Xfer {
-    standings: PerRank<Option<Standing>>,
+    /// Each with its member's age.
+    standings: PerRank<Option<(Standing, u64)>>,
     /// Those that need the state, once all standings are known; and those that have had it.
     stale: Option<Ranks>,
     done: Ranks,
@@ -69,12 +71,13 @@ impl Xfer {
         Self { standings, stale, done, owed, outgoing, incoming, delivered }
     }
 
-    /// The latest primary view wins, then the longest history, then the lowest rank.
+    /// The latest primary view wins, then the longest history, then the oldest member.
     fn choose_donor(&mut self, cx: &mut Context) -> Option<()> {
         let all: Vec<_> =
             cx.roster.all.map(|rank| Some((rank, self.standings[rank]?))).collect::<Option<_>>()?;
-        let &(donor, best) = all.iter().rev().max_by_key(|(_, it)| (it.epoch, it.casts))?;
-        let differs = |rank| self.standings[rank].is_some_and(|it| it.history != best.history);
+        let &(donor, (best, _)) =
+            all.iter().max_by_key(|(_, (it, age))| (it.epoch, it.casts, age))?;
+        let differs = |rank| self.standings[rank].is_some_and(|(it, _)| it.history != best.history);
         let stale = *self.stale.insert(cx.roster.all.such_that(differs));
         cx.memory.votes |= cx.charter.view.primary && !stale.contains(cx.roster.me);
         if donor == cx.roster.me && !stale.is_empty() && !cx.gate.blocked {
@@ -124,7 +127,7 @@ impl Xfer {
 
 /// A [`Transfer`] that borrows nothing.
 enum Step {
-    Have(Standing),
+    Have(Standing, u64),
     /// With the standing, if it is the last.
     Part(Option<Standing>),
     More,
@@ -141,8 +144,8 @@ impl Layer for Xfer {
             return Ok(());
         }
         match message.pop(read)? {
-            Step::Have(standing) => {
-                self.standings[from] = Some(standing);
+            Step::Have(standing, age) => {
+                self.standings[from] = Some((standing, age));
                 self.choose_donor(cx);
             }
             Step::Part(last) => self.take_part(&message, last, cx),
@@ -157,7 +160,8 @@ impl Layer for Xfer {
         match signal {
             Signal::Start => {
                 cx.hold_casts(true);
-                cx.cast(&TransferBodyBuilder::Have { claim: &{ cx.memory.standing } });
+                let age = cx.clock.since(cx.memory.born).as_millis().try_into().unwrap_or(u64::MAX);
+                cx.cast(&TransferBodyBuilder::Have { claim: &{ cx.memory.standing }, age });
             }
             Signal::State(state) if std::mem::take(&mut self.owed) => {
                 for rank in self.stale.unwrap_or_default() {
@@ -183,7 +187,7 @@ fn read(bytes: &[u8]) -> Result<(Step, &[u8]), mpl_runtime::Error> {
     };
     let (transfer, rest) = Transfer::parse_prefix(bytes)?;
     let step = match transfer.body() {
-        TransferBody::Have { claim } => Step::Have(standing(claim)),
+        TransferBody::Have { claim, age } => Step::Have(standing(claim), age),
         TransferBody::Part { claim, last } => Step::Part(last.then(|| standing(claim))),
         TransferBody::More => Step::More,
         TransferBody::Done => Step::Done,

@@ -54,7 +54,7 @@ pub(crate) struct Roster {
     pub(crate) multicast: Option<SocketAddr>,
 }
 
-/// How far the casts have got.
+/// How far the messages have got.
 pub(crate) struct Tally {
     /// `counts[member][sender]` casts have reached `member` with no gap. `Mnak` keeps this
     /// member's row, and `Stable` the others.
@@ -64,6 +64,9 @@ pub(crate) struct Tally {
     /// The bytes that `Mnak` has taken in, and those of them that it has let go.
     pub(crate) logged: u64,
     pub(crate) freed: u64,
+    /// The senders whose casts, and sends, have had gaps since flow control last looked.
+    pub(crate) lossy_casts: Ranks,
+    pub(crate) lossy_sends: Ranks,
 }
 
 /// What holds back the application's messages. They wait outside the stack, in no view as yet.
@@ -135,12 +138,19 @@ impl Context {
             return Err(memory);
         };
         let heard = all.map(|_| None).collect();
-        let (failed, leader) = (Ranks::default(), Rank::FIRST);
-        let roster = Roster { me, all, members, heard, failed, leader, multicast: None };
+        let (none, leader) = (Ranks::default(), Rank::FIRST);
+        let roster = Roster { me, all, members, heard, failed: none, leader, multicast: None };
         let counts = all.map(|_| roster.each()).collect();
         Ok(Self {
             clock: Clock { now, wake: None, timeout: memory.config.timeout },
-            tally: Tally { counts, stable: roster.each(), logged: 0, freed: 0 },
+            tally: Tally {
+                counts,
+                stable: roster.each(),
+                logged: 0,
+                freed: 0,
+                lossy_casts: none,
+                lossy_sends: none,
+            },
             gate: Gate::default(),
             link: Link::new(&charter.view, me, &charter.secret, memory.config.datagram_size),
             next: None,

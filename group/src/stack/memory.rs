@@ -1,6 +1,7 @@
 //! What a member keeps from one view to the next.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -17,6 +18,7 @@ const UNREAD: u64 = 4 << 20;
 pub(crate) struct Memory {
     pub(crate) config: Config,
     pub(crate) me: Member,
+    pub(crate) born: Duration,
     pub(crate) random: Random,
     pub(crate) courier: Courier,
     pub(crate) contacts: Contacts,
@@ -41,7 +43,7 @@ pub(crate) enum Outgoing {
 }
 
 impl Memory {
-    pub(crate) fn new(config: Config, seed: &Secret) -> Self {
+    pub(crate) fn new(config: Config, seed: &Secret, born: Duration) -> Self {
         let mut random = Random::new(seed);
         let id = MemberId(u64::from_be_bytes(random.draw()).max(1));
         let (key, others) = (config.key.clone(), config.other_keys.clone());
@@ -49,7 +51,7 @@ impl Memory {
             me: Member { id, address: config.address },
             courier: Courier::new(config.name.clone(), random.draw(), key, others),
             contacts: Contacts::default(),
-            standing: Standing::new(random.draw()),
+            standing: Standing::new(config.state_version, random.draw()),
             votes: config.founder,
             switch: None,
             leaving: false,
@@ -59,6 +61,7 @@ impl Memory {
             events: Queue::new(UNREAD),
             transmits: VecDeque::new(),
             random,
+            born,
             config,
         }
     }

@@ -6,6 +6,7 @@ use melange_group::{Error, Event, MAX_MEMBERS, MAX_MESSAGE, Properties};
 use melange_sim::Link;
 
 use crate::history::{Stay, Step};
+use crate::process::Process;
 use crate::world::{MS, MULTICAST, TIMEOUT, World, address};
 
 fn cut() -> Link {
@@ -155,7 +156,7 @@ fn the_longest_message_arrives_through_loss_and_a_longer_is_refused() {
     let refused = world.at(0, |it| it.endpoint.cast(vec![0; MAX_MESSAGE + 1].into())).unwrap();
     assert!(matches!(refused, Err(Error::TooLarge(_))));
     assert!(world.cast(0, MAX_MESSAGE));
-    assert!(world.run_until(TIMEOUT, |world| casts(world, 1) == 1));
+    assert!(world.run_until(5 * TIMEOUT, |world| casts(world, 1) == 1));
 }
 
 #[test]
@@ -371,4 +372,45 @@ fn a_view_takes_as_many_members_as_its_limit_and_no_more() {
     world.cast(5, 10);
     world.run(TIMEOUT / 4);
     assert!(world.is_view(&[MAX_MEMBERS]) && casts(&world, MAX_MEMBERS - 1) == 1);
+}
+
+#[test]
+fn of_new_members_the_one_with_a_later_version_gives_its_state_and_else_the_oldest() {
+    for (seed, version) in (0..4).flat_map(|seed| [(seed, 0), (seed, 5)]) {
+        let mut world =
+            World::new(seed, 2, Properties::default() | Properties::XFER, Link::default());
+        world.start(0);
+        world.run(TIMEOUT);
+        world.config.state_version = version;
+        world.start(1);
+        world.assert_sound();
+        let replaced = |host| {
+            world.process(host).history.steps().any(|(_, step)| matches!(step, Step::State(_)))
+        };
+        assert_eq!([replaced(0), replaced(1)], [version > 0, version == 0]);
+    }
+}
+
+#[test]
+fn a_narrow_link_is_neither_flooded_nor_left_idle_and_changes_no_view() {
+    for casting in [true, false] {
+        let mut world = group(3, Properties::TOTAL);
+        let (before, start, to) = (views(&world), world.network.now(), world.process(2).history.id);
+        // A megabyte a second.
+        let narrow = Link { rate: 1_000_000.try_into().ok(), delay: 10 * MS, ..Link::default() };
+        world.network.set_link(0, 2, narrow);
+        let (mut left, mut got) = (2000, 0);
+        while got < 2000 {
+            assert!(world.network.now() < start + 3000 * MS, "only {got} have come");
+            let offer = |it: &mut Process| if casting { it.cast(1000) } else { it.send(to, 1000) };
+            left -= world.at(0, |it| (0..left).take_while(|_| offer(it)).count()).unwrap();
+            world.run(20 * MS);
+            got = world.process(2).history.steps().count();
+        }
+        assert!(
+            views(&world) == before && world.network.totals().lost < 500,
+            "{:?}",
+            world.network.totals()
+        );
+    }
 }
