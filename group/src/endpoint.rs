@@ -20,15 +20,10 @@ use crate::{
 /// [`poll_event`](Self::poll_event), and come back at [`poll_timeout`](Self::poll_timeout).
 /// Times count from any start that you choose.
 pub struct Endpoint {
-    /// Empty only between two views.
-    life: Option<Life>,
+    stack: Stack,
+    left: bool,
     /// Whether there has been input since the stack last settled.
     stirred: bool,
-}
-
-enum Life {
-    Member(Box<Stack>),
-    Left(Box<Memory>),
 }
 
 impl Endpoint {
@@ -36,7 +31,7 @@ impl Endpoint {
     /// `seed`, which must be secret, random and never used again.
     pub fn new(config: Config, seed: [u8; 32], now: Duration) -> Result<Self, Error> {
         config.check()?;
-        let mut memory = Box::new(Memory::new(config, &seed, now));
+        let mut memory = Memory::new(config, &seed, now);
         let view = View {
             id: ViewId { time: 1, maker: memory.me.id },
             members: vec![memory.me],
@@ -45,7 +40,7 @@ impl Endpoint {
             primary: false,
         };
         let charter = Charter { view, sources: Vec::new(), secret: memory.random.draw() };
-        Ok(Self { life: Some(enter(charter, memory, now)), stirred: true })
+        Ok(Self { stack: Stack::new(charter, memory, now), left: false, stirred: true })
     }
 
     /// This member's id.
@@ -55,10 +50,7 @@ impl Endpoint {
 
     /// The view that this member is in, which may be ahead of the events that have been taken.
     pub fn view(&self) -> Option<&View> {
-        match &self.life {
-            Some(Life::Member(stack)) => Some(&stack.cx.charter.view),
-            _ => None,
-        }
+        (!self.left).then_some(&self.stack.cx.charter.view)
     }
 
     /// The casts and sends that wait for room or for a view.
@@ -138,7 +130,7 @@ impl Endpoint {
     /// no state.
     pub fn desert(&mut self) {
         self.leave();
-        self.memory_mut().deserted = true;
+        self.stack.cx.memory.deserted = true;
     }
 
     /// Takes a datagram. It is decrypted in place, and the payloads in it are delivered as
@@ -190,12 +182,12 @@ impl Endpoint {
             self.advance();
             while self.memory().deserted && self.poll_event().is_some() {}
         }
-        self.memory_mut().transmits.pop_front()
+        self.stack.cx.memory.transmits.pop_front()
     }
 
     /// The next event. While many are left untaken, the whole group waits.
     pub fn poll_event(&mut self) -> Option<Event> {
-        let events = &mut self.memory_mut().events;
+        let events = &mut self.stack.cx.memory.events;
         let (was_full, event) = (events.is_full(), events.pop());
         self.stirred |= was_full && !events.is_full();
         event
@@ -209,21 +201,22 @@ impl Endpoint {
     /// When to call [`handle_timeout`](Self::handle_timeout) and then
     /// [`poll_transmit`](Self::poll_transmit). It is zero while there is work to do.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        match &self.life {
-            _ if self.stirred => Some(Duration::ZERO),
-            Some(Life::Member(stack)) => stack.deadline(),
-            _ => None,
+        if self.stirred {
+            Some(Duration::ZERO)
+        } else {
+            self.stack.deadline().filter(|_| !self.left)
         }
     }
 
-    /// Enters the next view, if there is one.
+    /// Enters the next view, if there is one, or leaves the group if that lacks this member.
     fn advance(&mut self) {
-        let Some(Life::Member(stack)) = &mut self.life else { return };
-        let Some(charter) = stack.cx.next.take() else { return };
-        if let Some(Life::Member(stack)) = self.life.take() {
-            let now = stack.cx.clock.now;
-            self.life = Some(enter(charter, stack.end(), now));
-            self.stirred = true;
+        let Some(next) = self.stack.cx.next.take() else { return };
+        (self.left, self.stirred) = (!self.stack.change(next), true);
+        if self.left {
+            let memory = &mut self.stack.cx.memory;
+            let unsent =
+                std::iter::from_fn(|| memory.casts.pop()).filter_map(Outgoing::payload).collect();
+            memory.events.push(Event::Left { unsent });
         }
     }
 
@@ -239,40 +232,15 @@ impl Endpoint {
         Some(stack)
     }
 
+    /// The stack, for something that may give it work.
     pub(crate) fn stack(&mut self) -> Option<&mut Stack> {
-        let Some(Life::Member(stack)) = &mut self.life else { return None };
-        self.stirred = true;
-        Some(stack)
+        self.stirred |= !self.left;
+        (!self.left).then_some(&mut self.stack)
     }
 
     fn memory(&self) -> &Memory {
-        match &self.life {
-            Some(Life::Member(stack)) => &stack.cx.memory,
-            Some(Life::Left(memory)) => memory,
-            None => unreachable!("`advance` puts a life back"),
-        }
+        &self.stack.cx.memory
     }
-
-    fn memory_mut(&mut self) -> &mut Memory {
-        match &mut self.life {
-            Some(Life::Member(stack)) => &mut stack.cx.memory,
-            Some(Life::Left(memory)) => memory,
-            None => unreachable!("`advance` puts a life back"),
-        }
-    }
-}
-
-/// Enters a view, or leaves the group if it lacks this member.
-fn enter(charter: Charter, memory: Box<Memory>, now: Duration) -> Life {
-    Stack::new(charter, memory, now).map(Box::new).map_or_else(depart, Life::Member)
-}
-
-fn depart(mut memory: Box<Memory>) -> Life {
-    let payload =
-        |outgoing| if let Outgoing::Cast(payload) = outgoing { Some(payload) } else { None };
-    let unsent = std::iter::from_fn(|| memory.casts.pop()).filter_map(payload).collect();
-    memory.events.push(Event::Left { unsent });
-    Life::Left(memory)
 }
 
 fn check_room(payload: &Bytes, full: bool) -> Result<(), Error> {

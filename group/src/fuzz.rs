@@ -78,7 +78,7 @@ impl Trio {
         match (action % 8, member.stack().map(|stack| &mut stack.cx)) {
             (0, Some(cx)) => cx.link.pack(To::All, &content),
             (1 | 2, Some(cx)) => {
-                cx.link.pack(To::All, &FrameBodyBuilder::Gossip { layer, content: &content })
+                cx.link.pack(To::All, &FrameBodyBuilder::Gossip { layer, content: &content });
             }
             (3, Some(cx)) => {
                 // With the number that comes next, so that it gets past `Mnak`.

@@ -1,6 +1,7 @@
 //! `melange-group chat`, over loopback.
 
-#![cfg(all(test, feature = "cli"))]
+#![cfg(test)]
+#![cfg(feature = "cli")]
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::UdpSocket;
@@ -113,7 +114,7 @@ fn three_print_the_same_lines_in_the_same_order_and_stop_cleanly() {
 #[test]
 fn a_line_is_printed_as_it_was_sent() {
     let [one, other] = addresses(2);
-    let sent = [&b"\xff\x00\x1b[2J\r"[..], b"", &[b'x'; 1 << 20], b"\tno newline "];
+    let sent = [&b"\xff\x00\x1b[2J\r"[..], b"", &vec![b'x'; 1 << 20], b"\tno newline "];
     let _sender = Chat::start(&format!("--bind {one} --wait 2"), SECRET, sent.join(&b'\n'));
     assert!(
         Chat::start(&format!("--bind {other} --peer {one}"), SECRET, Vec::new()).printed(4) == sent

@@ -1,6 +1,7 @@
 //! Members on tokio, over loopback.
 
-#![cfg(all(test, feature = "tokio"))]
+#![cfg(test)]
+#![cfg(feature = "tokio")]
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -141,7 +142,8 @@ async fn to_drop_the_events_is_to_leave() {
 
 #[tokio::test]
 async fn a_setting_that_cannot_work_is_named() {
-    let changes: [(fn(&mut Config), &str); 6] = [
+    type Mistake = (fn(&mut Config), &'static str);
+    let changes: [Mistake; 6] = [
         (|it| it.properties |= Properties::PRIMARY, "the group size of a primary partition is 0"),
         (|it| it.group_size = 3, "PRIMARY"),
         (|it| it.peers.push("[::1]:7".parse().unwrap()), "all on IPv4 or all on IPv6"),

@@ -1,6 +1,7 @@
 //! The replicated store and `melange-group chat`, with a network namespace for each process.
 
-#![cfg(all(test, feature = "peers"))]
+#![cfg(test)]
+#![cfg(feature = "peers")]
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Read, Write};

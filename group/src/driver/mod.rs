@@ -113,6 +113,10 @@ impl Group {
     }
 
     /// Moves to another address, with no message lost. A view that lists it follows.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
     pub fn migrate(&self, address: SocketAddr) -> Result<(), Error> {
         self.0.call(|state| {
             crate::config::check_host(address, state.config.address)?;

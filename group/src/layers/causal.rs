@@ -75,12 +75,10 @@ impl Layer for Causal {
             cx.up(message);
             return Ok(());
         }
-        let causes: Result<Vec<_>, Refusal> = message.pop(|bytes| {
-            let (causes, rest) = Causes::parse_prefix(bytes)?;
-            let cause =
-                |entry: CausesEntriesItem<'_>| Ok((cx.roster.rank(entry.sender())?, entry.count()));
-            Ok((causes.entries().map(cause).collect(), rest))
-        })?;
+        let cause =
+            |entry: CausesEntriesItem<'_>| Ok((cx.roster.rank(entry.sender())?, entry.count()));
+        let causes: Result<_, Refusal> =
+            message.pop::<Causes, _>(|it| it.entries().map(cause).collect())?;
         let sender = message.peer;
         self.waiting[sender].push_back(Effect { causes: causes?, cast: message });
         if self.release(sender, cx) {

@@ -65,10 +65,7 @@ impl Layer for Frag {
             cx.up(message);
             return Ok(());
         }
-        let (owner, rest) = message.pop(|bytes| {
-            Fragment::parse_prefix(bytes)
-                .map(|(it, after)| ((it.owner(), it.rest() as usize), after))
-        })?;
+        let (owner, rest) = message.pop::<Fragment, _>(|it| (it.owner(), it.rest() as usize))?;
         if message.peer == cx.roster.me {
             if let Some(mut whole) = self.own.pop_front_if(|_| rest == 0) {
                 whole.seq = message.seq;

@@ -96,7 +96,11 @@ impl Layer for Heal {
         let leader = *other.members.first().ok_or(Refusal::Invalid("an empty view"))?;
         // A member alone may not know its own address yet.
         let leader = if leader.id == from.id { from } else { leader };
-        if cx.charter.view.contains(from.id) {
+        if let Some(rank) = cx.roster.rank_of(from.id) {
+            // It has gone on without this member, which need not wait for the timeout to know.
+            if other.id.time > cx.charter.view.id.time && !other.contains(cx.memory.me.id) {
+                cx.signal(Signal::Suspect(rank.into()));
+            }
             return Ok(());
         }
         if cx.memory.contacts.hear(from, &cx.clock) {

@@ -103,8 +103,7 @@ impl Layer for Mnak {
 
     fn up(&mut self, mut message: Message, cx: &mut Context) -> Verdict {
         if message.mode == Mode::Cast {
-            message.seq = message
-                .pop(|bytes| Number::parse_prefix(bytes).map(|(n, rest)| (n.seq(), rest)))?;
+            message.seq = message.pop::<Number, _>(|it| it.seq())?;
             self.receive(message, cx);
         } else {
             cx.up(message);

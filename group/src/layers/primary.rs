@@ -38,8 +38,7 @@ impl Layer for Primary {
 
     fn up(&mut self, mut message: Message, cx: &mut Context) -> Verdict {
         if message.owner == Name::PRIMARY {
-            let votes = message
-                .pop(|bytes| Present::parse_prefix(bytes).map(|(it, rest)| (it.votes(), rest)))?;
+            let votes = message.pop::<Present, _>(|it| it.votes())?;
             self.present.insert(message.peer);
             self.voters.set(message.peer, votes);
             if self.present == cx.roster.all {
@@ -49,12 +48,7 @@ impl Layer for Primary {
             return Ok(());
         }
         if message.mode == Mode::Send {
-            decide(
-                message.pop(|bytes| {
-                    Outcome::parse_prefix(bytes).map(|(it, rest)| (it.primary(), rest))
-                })?,
-                cx,
-            );
+            decide(message.pop::<Outcome, _>(|it| it.primary())?, cx);
         } else if message.owner == Name::APPL {
             decide(true, cx);
         }
@@ -65,7 +59,7 @@ impl Layer for Primary {
     fn signal(&mut self, signal: &mut Signal, cx: &mut Context) {
         match signal {
             Signal::Start if is_majority(cx.roster.all, cx) => {
-                cx.cast(&PresentBuilder { votes: cx.memory.votes })
+                cx.cast(&PresentBuilder { votes: cx.memory.votes });
             }
             Signal::Start | Signal::End => decide(false, cx),
             _ => {}

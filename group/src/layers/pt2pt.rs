@@ -64,8 +64,7 @@ impl Layer for Pt2pt {
             cx.up(message);
             return Ok(());
         }
-        message.seq =
-            message.pop(|bytes| Number::parse_prefix(bytes).map(|(n, rest)| (n.seq(), rest)))?;
+        message.seq = message.pop::<Number, _>(|it| it.seq())?;
         self.owed.insert(message.peer);
         let inbox = &mut self.peers[message.peer].inbox;
         let mut due = inbox.sort(message);

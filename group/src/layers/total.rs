@@ -92,8 +92,7 @@ impl Layer for Total {
 
     fn up(&mut self, mut message: Message, cx: &mut Context) -> Verdict {
         if message.mode == Mode::Cast {
-            let advance = message
-                .pop(|bytes| Stamp::parse_prefix(bytes).map(|(it, rest)| (it.advance(), rest)))?;
+            let advance = message.pop::<Stamp, _>(|it| it.advance())?;
             self.receive(advance, message);
         } else {
             cx.up(message);

@@ -143,7 +143,7 @@ impl Layer for Xfer {
             cx.up(message);
             return Ok(());
         }
-        match message.pop(read)? {
+        match message.pop::<Transfer, _>(read)? {
             Step::Have(standing, age) => {
                 self.standings[from] = Some((standing, age));
                 self.choose_donor(cx);
@@ -179,20 +179,18 @@ impl Layer for Xfer {
     }
 }
 
-fn read(bytes: &[u8]) -> Result<(Step, &[u8]), mpl_runtime::Error> {
+fn read(transfer: Transfer<'_>) -> Step {
     let standing = |claim: Claim<'_>| Standing {
         epoch: claim.epoch(),
         casts: claim.casts(),
         history: *claim.history(),
     };
-    let (transfer, rest) = Transfer::parse_prefix(bytes)?;
-    let step = match transfer.body() {
+    match transfer.body() {
         TransferBody::Have { claim, age } => Step::Have(standing(claim), age),
         TransferBody::Part { claim, last } => Step::Part(last.then(|| standing(claim))),
         TransferBody::More => Step::More,
         TransferBody::Done => Step::Done,
-    };
-    Ok((step, rest))
+    }
 }
 
 impl Encode<Claim<'static>> for Standing {

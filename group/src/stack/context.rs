@@ -1,4 +1,4 @@
-//! What the layers of one view share, and all that they can do.
+//! All that a layer can see and do.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
@@ -7,11 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use mpl_runtime::Build;
 
+use super::board::{Gate, Roster, Tally};
 use super::{Charter, Clock, Memory, Message, Mode, Name, Signal};
 use crate::layers::bottom::FrameBodyBuilder;
-use crate::rank::{PerRank, Rank, Ranks};
+use crate::rank::{PerRank, Rank};
 use crate::transport::{Link, To};
-use crate::{Event, Member, MemberId, Properties, Refusal, Transmit, View};
+use crate::{Event, Member, MemberId, Properties, Transmit, View};
 
 /// Senders are held back while this member keeps so many bytes that others may still need.
 const UNSTABLE: u64 = 8 << 20;
@@ -23,7 +24,7 @@ pub(crate) struct Context {
     pub(crate) tally: Tally,
     pub(crate) gate: Gate,
     pub(crate) link: Link,
-    pub(crate) memory: Box<Memory>,
+    pub(crate) memory: Memory,
     /// The view to enter, once there is one.
     pub(crate) next: Option<Charter>,
     /// The layer that is running: its height, and its name.
@@ -38,121 +39,15 @@ pub(super) enum Hop {
     Down(usize, Message),
 }
 
-/// The members, as this one sees them now.
-pub(crate) struct Roster {
-    pub(crate) me: Rank,
-    pub(crate) all: Ranks,
-    /// With their latest addresses, by `Migrate`.
-    pub(crate) members: PerRank<Member>,
-    /// When each was last heard in this view, by `Bottom`.
-    pub(crate) heard: PerRank<Option<Duration>>,
-    /// By `Slander`. It only grows, and nothing more is taken from those in it.
-    pub(crate) failed: Ranks,
-    /// By `Elect`.
-    pub(crate) leader: Rank,
-    /// The IP multicast group, while it reaches everyone, by `Reach`.
-    pub(crate) multicast: Option<SocketAddr>,
-}
-
-/// How far the messages have got.
-pub(crate) struct Tally {
-    /// `counts[member][sender]` casts have reached `member` with no gap. `Mnak` keeps this
-    /// member's row, and `Stable` the others.
-    pub(crate) counts: PerRank<PerRank<u64>>,
-    /// For each sender, the casts that every member has, by `Stable`.
-    pub(crate) stable: PerRank<u64>,
-    /// The bytes that `Mnak` has taken in, and those of them that it has let go.
-    pub(crate) logged: u64,
-    pub(crate) freed: u64,
-    /// The senders whose casts, and sends, have had gaps since flow control last looked.
-    pub(crate) lossy_casts: Ranks,
-    pub(crate) lossy_sends: Ranks,
-}
-
-/// What holds back the application's messages. They wait outside the stack, in no view as yet.
-#[derive(Default)]
-pub(crate) struct Gate {
-    /// The application has been told of the view.
-    pub(crate) announced: bool,
-    /// The view is ending, so no layer starts a reliable message. By `Sync`.
-    pub(crate) blocked: bool,
-    /// No cast will ever pass in this view. By `Primary` and `Xfer`.
-    pub(crate) shut: bool,
-    /// The members that cannot be sent to for now. By `Pt2ptw`.
-    pub(crate) starved: Ranks,
-    /// The layers that hold back casts, and those that have messages still to get across.
-    holding: u32,
-    busy: u32,
-}
-
-impl Roster {
-    /// Those that have not failed.
-    pub(crate) fn live(&self) -> Ranks {
-        self.all.without(self.failed)
-    }
-
-    /// Those, but for this member.
-    pub(crate) fn others(&self) -> Ranks {
-        self.live().without(self.me)
-    }
-
-    pub(crate) fn leads(&self) -> bool {
-        self.leader == self.me
-    }
-
-    pub(crate) fn rank_of(&self, id: MemberId) -> Option<Rank> {
-        self.all.into_iter().find(|&rank| self.members[rank].id == id)
-    }
-
-    /// A rank from the wire.
-    pub(crate) fn rank(&self, number: u8) -> Result<Rank, Refusal> {
-        self.all.numbered(number).ok_or(Refusal::Invalid("a rank that is not in the view"))
-    }
-
-    /// A value for each member from the wire.
-    pub(crate) fn vector(
-        &self,
-        values: impl Iterator<Item = u64>,
-    ) -> Result<PerRank<u64>, Refusal> {
-        let values: PerRank<u64> = values.collect();
-        let fits = values.values().len() == self.members.values().len();
-        fits.then_some(values).ok_or(Refusal::Invalid("a vector that does not fit the view"))
-    }
-
-    /// A default value for each member.
-    pub(crate) fn each<T: Default>(&self) -> PerRank<T> {
-        self.all.map(|_| T::default()).collect()
-    }
-}
-
 impl Context {
-    /// The context of a view, or the memory back if this member is not in it.
-    pub(super) fn new(
-        charter: Charter,
-        memory: Box<Memory>,
-        now: Duration,
-    ) -> Result<Self, Box<Memory>> {
-        let members: PerRank<Member> = charter.view.members.iter().copied().collect();
-        let all = members.ranks();
-        let Some(me) = all.into_iter().find(|&rank| members[rank].id == memory.me.id) else {
-            return Err(memory);
-        };
-        let heard = all.map(|_| None).collect();
-        let (none, leader) = (Ranks::default(), Rank::FIRST);
-        let roster = Roster { me, all, members, heard, failed: none, leader, multicast: None };
-        let counts = all.map(|_| roster.each()).collect();
-        Ok(Self {
+    /// The context of a member's first view, in which it is alone.
+    pub(super) fn new(charter: Charter, memory: Memory, now: Duration) -> Self {
+        let roster = Roster::new(&charter.view, Rank::FIRST);
+        Self {
             clock: Clock { now, wake: None, timeout: memory.config.timeout },
-            tally: Tally {
-                counts,
-                stable: roster.each(),
-                logged: 0,
-                freed: 0,
-                lossy_casts: none,
-                lossy_sends: none,
-            },
+            tally: Tally::new(&roster),
             gate: Gate::default(),
-            link: Link::new(&charter.view, me, &charter.secret, memory.config.datagram_size),
+            link: Link::new(&charter, roster.me, memory.config.datagram_size),
             next: None,
             at: (0, Name::BOTTOM),
             hops: VecDeque::new(),
@@ -160,7 +55,15 @@ impl Context {
             charter,
             roster,
             memory,
-        })
+        }
+    }
+
+    /// Starts afresh, with nothing but the memory, in a view where this member has rank `me`.
+    pub(super) fn renew(&mut self, charter: Charter, me: Rank) {
+        self.roster = Roster::new(&charter.view, me);
+        self.link = Link::new(&charter, me, self.memory.config.datagram_size);
+        (self.tally, self.gate) = (Tally::new(&self.roster), Gate::default());
+        (self.charter, self.next, self.clock.wake) = (charter, None, None);
     }
 
     pub(crate) fn has(&self, property: Properties) -> bool {
@@ -234,7 +137,7 @@ impl Context {
         layer: Name,
         content: &dyn Build,
     ) {
-        let memory = &mut *self.memory;
+        let memory = &mut self.memory;
         memory.transmits.extend(memory.courier.seal(memory.me, to, layer, content));
     }
 

@@ -42,6 +42,12 @@ pub(crate) enum Outgoing {
     Switch(Properties),
 }
 
+impl Outgoing {
+    pub(crate) fn payload(self) -> Option<Bytes> {
+        if let Self::Cast(payload) = self { Some(payload) } else { None }
+    }
+}
+
 impl Memory {
     pub(crate) fn new(config: Config, seed: &Secret, born: Duration) -> Self {
         let mut random = Random::new(seed);

@@ -1,7 +1,7 @@
 //! A reliable message between two layers.
 
 use bytes::{Buf, Bytes};
-use mpl_runtime::{Build, BuildError, Writer};
+use mpl_runtime::{Build, BuildError, Packet, Reader, Writer};
 use smallvec::SmallVec;
 
 use super::Name;
@@ -59,15 +59,15 @@ impl Message {
         self.head = head;
     }
 
-    /// Removes the first header. `read` gives its meaning, and the bytes after it.
+    /// Removes the first header, which is a `P`, and gives what `read` makes of it.
     #[inline]
-    pub(crate) fn pop<T>(
+    pub(crate) fn pop<P: Packet<Args = ()>, T>(
         &mut self,
-        read: impl FnOnce(&[u8]) -> Result<(T, &[u8]), mpl_runtime::Error>,
+        read: impl FnOnce(P::View<'_>) -> T,
     ) -> Result<T, Refusal> {
         let front = if self.head.is_empty() { &*self.body } else { &*self.head };
-        let (header, rest) = read(front)?;
-        let size = front.len().saturating_sub(rest.len());
+        let mut reader = Reader::new(front);
+        let (header, size) = (read(P::read(&mut reader, ())?), reader.position());
         if self.head.is_empty() {
             self.body.advance(size);
         } else {

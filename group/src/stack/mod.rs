@@ -1,6 +1,7 @@
-//! The layers of one view, and the loop that runs them. Each view has a new stack, so no layer
+//! The layers of one view, and the loop that runs them. Each view has new layers, so none
 //! has to tell one view's messages from another's.
 
+mod board;
 mod bypass;
 mod context;
 mod layer;
@@ -22,7 +23,7 @@ pub(crate) use message::{Message, Mode, cost};
 pub(crate) use timer::{Clock, Timer};
 
 use crate::layers::bottom::{self, FrameBody};
-use crate::rank::Rank;
+use crate::rank::{PerRank, Rank};
 use crate::transport::Notice;
 use crate::{Refusal, layers};
 
@@ -31,39 +32,50 @@ pub(crate) struct Stack {
     /// From the bottom.
     layers: Vec<(Name, Box<dyn Layer>)>,
     /// By name, the height of each layer that there is.
-    heights: [Option<u8>; 32],
+    heights: [Option<usize>; 32],
     bypass: Option<Vec<usize>>,
     /// The first thing that was wrong with the input at hand.
     refusal: Option<Refusal>,
 }
 
 impl Stack {
-    /// Enters a view, or gives the memory back if this member is not in it.
-    pub(crate) fn new(
-        charter: Charter,
-        memory: Box<Memory>,
-        now: Duration,
-    ) -> Result<Self, Box<Memory>> {
-        let mut cx = Context::new(charter, memory, now)?;
-        if let Some(properties) = cx.memory.switch {
-            layers::switch::wish(properties, &mut cx);
-        }
-        let chosen = layers::chosen(cx.charter.view.properties);
-        let layers: Vec<_> = chosen.map(|(name, make)| (name, make(&mut cx))).collect();
-        let names: Vec<_> = layers.iter().map(|&(name, _)| name).collect();
-        let height = |number| (0..).zip(&names).find(|(_, name)| usize::from(name.0) == number);
-        let heights = std::array::from_fn(|number| height(number).map(|(height, _)| height));
-        let mut stack = Self { cx, layers, heights, bypass: bypass::route(&names), refusal: None };
-        stack.signal(Signal::Start);
-        Ok(stack)
+    /// The stack of a member's first view, in which it is alone.
+    pub(crate) fn new(charter: Charter, memory: Memory, now: Duration) -> Self {
+        let cx = Context::new(charter, memory, now);
+        let mut stack =
+            Self { cx, layers: Vec::new(), heights: [None; 32], bypass: None, refusal: None };
+        stack.compose();
+        stack
     }
 
-    /// Ends the view, and gives up what outlasts it.
-    pub(crate) fn end(mut self) -> Box<Memory> {
+    /// Ends the view, and enters the next if this member is in it. Says whether it is.
+    pub(crate) fn change(&mut self, next: Charter) -> bool {
         self.cx.gate.blocked = true;
         self.signal(Signal::End);
         self.cx.transmit();
-        self.cx.memory
+        let ids: PerRank<_> = next.view.members.iter().map(|member| member.id).collect();
+        let Some(me) = ids.ranks().find(|&rank| ids[rank] == self.cx.memory.me.id) else {
+            return false;
+        };
+        self.cx.renew(next, me);
+        self.compose();
+        true
+    }
+
+    /// Makes the layers that the view's properties ask for, and starts them.
+    fn compose(&mut self) {
+        let cx = &mut self.cx;
+        if let Some(properties) = cx.memory.switch {
+            layers::switch::wish(properties, cx);
+        }
+        let chosen = layers::chosen(cx.charter.view.properties);
+        self.layers = chosen.map(|(name, make)| (name, make(cx))).collect();
+        let names: Vec<_> = self.layers.iter().map(|&(name, _)| name).collect();
+        self.heights = std::array::from_fn(|number| {
+            names.iter().position(|name| usize::from(name.0) == number)
+        });
+        self.bypass = bypass::route(&names);
+        self.signal(Signal::Start);
     }
 
     pub(crate) fn signal(&mut self, signal: Signal) {
@@ -187,7 +199,7 @@ impl Stack {
             match hop {
                 Hop::Up(height, message) => self.call(height, |layer, cx| layer.up(message, cx)),
                 Hop::Down(height, message) => {
-                    self.visit(height, |layer, cx| layer.down(message, cx))
+                    self.visit(height, |layer, cx| layer.down(message, cx));
                 }
             }
         }
@@ -216,6 +228,6 @@ impl Stack {
     /// The height of a layer; for one that this view lacks, a height that none has.
     #[inline]
     fn height(&self, name: Name) -> usize {
-        self.heights.get(usize::from(name.0)).copied().flatten().map_or(usize::MAX, Into::into)
+        self.heights.get(usize::from(name.0)).copied().flatten().unwrap_or(usize::MAX)
     }
 }

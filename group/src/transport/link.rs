@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use bytes::{Buf, Bytes, BytesMut};
 use mpl_runtime::Build;
 
-use super::key::{Cipher, Key, Secret, TAG};
+use super::key::{Cipher, Key, TAG};
 use super::replay::Window;
 use super::{Envelope, EnvelopeBody, EnvelopeBodyBuilder};
 use crate::error::built;
 use crate::rank::{PerRank, Rank, Ranks};
-use crate::{Properties, Refusal, View};
+use crate::stack::Charter;
+use crate::{Properties, Refusal};
 
 /// The size of an envelope on a link.
 const ENVELOPE: usize = 8;
@@ -78,8 +79,8 @@ struct Lane {
 }
 
 impl Link {
-    pub(crate) fn new(view: &View, me: Rank, secret: &Secret, datagram_size: usize) -> Self {
-        let key = Key::extract(secret);
+    pub(crate) fn new(charter: &Charter, me: Rank, datagram_size: usize) -> Self {
+        let (view, key) = (&charter.view, Key::extract(&charter.secret));
         let members = || view.members.iter();
         let ciphers: PerRank<_> =
             members().map(|member| key.cipher(&[b"link", &member.id.0.to_be_bytes()])).collect();

@@ -93,7 +93,7 @@ const BREAKAGES: [Breakage; 25] = [
     ("primary", |run| run.histories[0].stays[1].primary = false),
     ("same state", |run| steps(run, 2, 2)[0] = Step::State(vec![(B, 0), (A, 0), (A, 1), (B, 1)])),
     ("durable", |run| {
-        (0..3).for_each(|process| steps(run, process, 2).insert(0, Step::State(vec![(A, 0)])))
+        (0..3).for_each(|process| steps(run, process, 2).insert(0, Step::State(vec![(A, 0)])));
     }),
     ("convergence", |run| drop(run.histories[2].stays.pop())),
     ("convergence", |run| run.components = vec![[A, B].into(), [C].into()]),

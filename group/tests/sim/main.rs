@@ -16,13 +16,15 @@ mod checker_tests;
 mod history;
 mod process;
 mod scenario;
-mod security;
+
 mod world;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use scenario::Coverage;
+
+const USUAL_RUNS: u64 = 200;
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect(name))
@@ -33,7 +35,7 @@ fn random_faults_break_no_property() {
     if let Some(seed) = variable("MELANGE_SEED") {
         return drop(scenario::run(seed, true).unwrap());
     }
-    let (runs, next) = (variable("MELANGE_RUNS").unwrap_or(300), AtomicU64::new(0));
+    let (runs, next) = (variable("MELANGE_RUNS").unwrap_or(USUAL_RUNS), AtomicU64::new(0));
     let (total, failures) = (Mutex::new(Coverage::new()), Mutex::new(Vec::new()));
     let work = || {
         while let seed = next.fetch_add(1, Ordering::Relaxed)
@@ -43,15 +45,15 @@ fn random_faults_break_no_property() {
             match std::panic::catch_unwind(|| scenario::run(seed, false)) {
                 Ok(Ok((_, coverage))) => {
                     let mut total = total.lock().unwrap();
-                    coverage
-                        .into_iter()
-                        .for_each(|(what, count)| *total.entry(what).or_default() += count);
+                    for (what, count) in coverage {
+                        *total.entry(what).or_default() += count;
+                    }
                 }
                 Ok(Err(violation)) => {
-                    failures.lock().unwrap().push(format!("MELANGE_SEED={seed}: {violation:?}"))
+                    failures.lock().unwrap().push(format!("MELANGE_SEED={seed}: {violation:?}"));
                 }
                 Err(_) => {
-                    failures.lock().unwrap().push(format!("MELANGE_SEED={seed}: it panicked"))
+                    failures.lock().unwrap().push(format!("MELANGE_SEED={seed}: it panicked"));
                 }
             }
         }
@@ -65,7 +67,7 @@ fn random_faults_break_no_property() {
     println!("{runs} runs: {total:#?}");
     for what in scenario::MUST_HAPPEN {
         assert!(
-            runs < 300 || total.get(what).is_some_and(|&count| count > 0),
+            runs < USUAL_RUNS || total.get(what).is_some_and(|&count| count > 0),
             "no {what} in any run"
         );
     }

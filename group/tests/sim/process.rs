@@ -33,7 +33,7 @@ impl Process {
     /// Says whether the cast was taken.
     pub(crate) fn cast(&mut self, size: usize) -> bool {
         let taken =
-            !self.history.stays.is_empty() && taken(self.endpoint.cast(payload(self.casts, size)));
+            !self.history.stays.is_empty() && taken(&self.endpoint.cast(payload(self.casts, size)));
         if taken {
             self.record(Step::Cast { number: self.casts, view: None });
             self.casts += 1;
@@ -44,7 +44,7 @@ impl Process {
     pub(crate) fn send(&mut self, to: MemberId, size: usize) -> bool {
         let number = self.sends.get(&to).copied().unwrap_or(0);
         let taken =
-            !self.history.stays.is_empty() && taken(self.endpoint.send(to, payload(number, size)));
+            !self.history.stays.is_empty() && taken(&self.endpoint.send(to, payload(number, size)));
         if taken {
             self.record(Step::Sent { to, number });
             self.sends.insert(to, number + 1);
@@ -93,7 +93,7 @@ impl Process {
     }
 }
 
-fn taken(result: Result<(), Error>) -> bool {
+fn taken(result: &Result<(), Error>) -> bool {
     assert!(
         matches!(result, Ok(()) | Err(Error::Full | Error::Left | Error::NotMember(_))),
         "{result:?}"

@@ -38,6 +38,7 @@ enum Fault {
     Restart,
     Partition,
     OneWay,
+    Slow,
     Deaf,
     Mute,
     Heal,
@@ -50,34 +51,25 @@ enum Fault {
     BreakMulticast,
 }
 
-use Fault::{
-    BreakMulticast, Crash, CrashOnEntering, CrashWhileSyncing, Deaf, Heal, Leave, Migrate, Mute,
-    OneWay, Partition, Rekey, Restart, StopReading, Suspect, Switch,
-};
-
-const FAULTS: [Fault; 22] = [
-    Crash,
-    CrashOnEntering,
-    CrashOnEntering,
-    CrashWhileSyncing,
-    Restart,
-    Partition,
-    Partition,
-    Partition,
-    OneWay,
-    OneWay,
-    Deaf,
-    Mute,
-    Heal,
-    Heal,
-    Heal,
-    Leave,
-    Migrate,
-    Switch,
-    Rekey,
-    Suspect,
-    StopReading,
-    BreakMulticast,
+/// Each with its weight.
+const FAULTS: [(Fault, usize); 17] = [
+    (Fault::Crash, 1),
+    (Fault::CrashOnEntering, 2),
+    (Fault::CrashWhileSyncing, 1),
+    (Fault::Restart, 2),
+    (Fault::Partition, 3),
+    (Fault::OneWay, 2),
+    (Fault::Slow, 2),
+    (Fault::Deaf, 1),
+    (Fault::Mute, 1),
+    (Fault::Heal, 3),
+    (Fault::Leave, 1),
+    (Fault::Migrate, 1),
+    (Fault::Switch, 1),
+    (Fault::Rekey, 1),
+    (Fault::Suspect, 2),
+    (Fault::StopReading, 1),
+    (Fault::BreakMulticast, 1),
 ];
 
 struct Scenario {
@@ -174,44 +166,56 @@ impl Scenario {
     fn strike(&mut self) {
         let (host, other, cut) = (self.host(), self.host(), Link { loss: 1.0, ..self.link });
         let (hosts, world) = (0..self.world.hosts.len(), &mut self.world);
-        let fault = world.random.choice(FAULTS).unwrap();
+        let fault = world
+            .random
+            .choice(FAULTS.iter().flat_map(|&(it, weight)| vec![it; weight]).collect::<Vec<_>>())
+            .unwrap();
         if world.verbose {
             println!("{:>14.3?}  {fault:?} at host {host} (and {other})", world.network.now());
         }
         let rekey = |world: &mut World| {
-            drop(world.at(host, |it| it.endpoint.rekey(Key::new(&[1; 32]).unwrap(), vec![])))
+            drop(world.at(host, |it| it.endpoint.rekey(Key::new(&[1; 32]).unwrap(), vec![])));
         };
         match fault {
-            Crash | CrashOnEntering | CrashWhileSyncing | Leave if world.living().len() <= 2 => {}
-            Crash => world.crash(host),
-            CrashOnEntering => {
+            Fault::Crash | Fault::CrashOnEntering | Fault::CrashWhileSyncing | Fault::Leave
+                if world.living().len() <= 2 => {}
+            Fault::Crash => world.crash(host),
+            Fault::CrashOnEntering => {
                 world.ambushes = 1;
                 rekey(world);
             }
-            CrashWhileSyncing => {
+            Fault::CrashWhileSyncing => {
                 rekey(world);
                 let moment = self.link.delay.mul_f64(4.0 * world.random.f64());
                 world.run(moment);
                 world.crash(other);
             }
-            Restart => {
+            Fault::Restart => {
                 world.crash(host);
                 world.start(host);
             }
-            Partition => {
+            Fault::Partition => {
                 let side: Vec<_> = hosts.filter(|_| world.random.bool()).collect();
                 world.network.cut_off(side);
             }
-            OneWay => world.network.set_link(host, other, cut),
-            Deaf => hosts.for_each(|from| world.network.set_link(from, host, cut)),
-            Mute => hosts.for_each(|to| world.network.set_link(host, to, cut)),
-            Heal => self.heal(self.link),
-            Leave => drop(world.at(host, |it| it.endpoint.leave())),
+            Fault::OneWay => world.network.set_link(host, other, cut),
+            Fault::Slow => {
+                let slow = Link { delay: world.random.u32(10..200) * MS, ..self.link };
+                hosts.for_each(|to| {
+                    if world.random.bool() {
+                        world.network.set_link(host, to, slow);
+                    }
+                });
+            }
+            Fault::Deaf => hosts.for_each(|from| world.network.set_link(from, host, cut)),
+            Fault::Mute => hosts.for_each(|to| world.network.set_link(host, to, cut)),
+            Fault::Heal => self.heal(self.link),
+            Fault::Leave => drop(world.at(host, |it| it.endpoint.leave())),
             // Only one host moves, as two that had never met could not find each other.
-            Migrate => drop(world.at(0, |it| {
+            Fault::Migrate => drop(world.at(0, |it| {
                 it.port += 10 * u16::from(it.endpoint.migrate(address(0, it.port + 10)).is_ok());
             })),
-            Switch => {
+            Fault::Switch => {
                 // The replicas' states are compared in their order, so that must stay.
                 let kept = if world.config.properties.contains(Properties::XFER) {
                     Properties::TOTAL
@@ -223,13 +227,17 @@ impl Scenario {
                     | (world.config.properties & kept);
                 world.at(host, |it| it.endpoint.switch(properties));
             }
-            Rekey => rekey(world),
-            Suspect => {
+            Fault::Rekey => rekey(world),
+            Fault::Suspect => {
+                // With a cast of the suspect's on its way, and a view change begun.
+                world.cast(other, 20);
+                rekey(world);
+                world.run(3 * self.link.delay);
                 let suspect = world.hosts[other].as_ref().map(|it| it.history.id);
                 world.at(host, |it| suspect.map(|id| it.endpoint.suspect(id)));
             }
-            StopReading => drop(world.at(host, |it| it.reading = false)),
-            BreakMulticast => world.multicast_works = false,
+            Fault::StopReading => drop(world.at(host, |it| it.reading = false)),
+            Fault::BreakMulticast => world.multicast_works = false,
         }
     }
 
@@ -304,7 +312,7 @@ fn cover(world: &World, run: &Run) -> Coverage {
                 Step::State(_) => add("states transferred", 1),
                 Step::Delivered { agreed: true, .. } => add("casts agreed", 1),
                 Step::Delivered { .. } if stay.properties.contains(Properties::AGREE) => {
-                    add("casts not agreed under AGREE", 1)
+                    add("casts not agreed under AGREE", 1);
                 }
                 Step::Delivered { .. } => add("casts without AGREE", 1),
                 _ => {}

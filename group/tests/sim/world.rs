@@ -217,7 +217,9 @@ impl World {
             transmits.truncate(self.random.usize(..=transmits.len()));
             self.crash(host);
         }
-        transmits.iter().for_each(|transmit| self.send(host, transmit));
+        for transmit in &transmits {
+            self.send(host, transmit);
+        }
         self.work(host);
     }
 

@@ -86,7 +86,7 @@ fn write_all(mut events: mpsc::UnboundedReceiver<(Event, OwnedSemaphorePermit)>)
         match event {
             Event::Cast(cast) if terminal => writeln!(output, "{}", harmless(&cast.payload))?,
             Event::Cast(cast) => {
-                output.write_all(&cast.payload).and_then(|()| output.write_all(b"\n"))?
+                output.write_all(&cast.payload).and_then(|()| output.write_all(b"\n"))?;
             }
             Event::View(view) => {
                 output.flush()?;

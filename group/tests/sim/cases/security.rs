@@ -112,7 +112,7 @@ fn a_secret_is_replaced_with_no_member_lost_but_the_one_that_is_not_given_it() {
     for (first, other) in [(1, Some(2)), (2, Some(1)), (2, None)] {
         for host in 0..3 {
             world.at(host, |it| {
-                it.endpoint.rekey(key(first), other.map(key).into_iter().collect()).unwrap()
+                it.endpoint.rekey(key(first), other.map(key).into_iter().collect()).unwrap();
             });
             assert!(world.cast(host, 10));
             world.run(2 * TIMEOUT);

@@ -1,0 +1,98 @@
+//! State transfer and the primary partition.
+
+use melange_group::{Error, Event, Properties};
+use melange_sim::Link;
+
+use super::{group, world};
+use crate::history::Step;
+use crate::world::{MS, TIMEOUT, World};
+
+#[test]
+fn a_late_member_gets_a_large_state_and_never_overwrites_it() {
+    let mut world = world(3, Properties::XFER | Properties::TOTAL);
+    world.start(0);
+    world.at(0, |it| it.ballast = 200_000);
+    assert!(world.cast(0, 10));
+    (1..3).for_each(|host| world.start(host));
+    world.assert_sound();
+    assert_eq!(world.process(2).history.states().1, [(world.process(0).history.id, 0)]);
+}
+
+#[test]
+fn a_restarted_process_does_not_make_a_stale_one_primary() {
+    let mut world = group(3, Properties::REPLICATED);
+    world.network.cut_off([2]);
+    world.run(2 * TIMEOUT);
+    assert!(world.view(0).is_primary() && world.cast(0, 10));
+    world.run(100 * MS);
+    world.crash(1);
+    world.network.cut_off([0]);
+    world.start(1);
+    assert!(world.run_until(3 * TIMEOUT, |world| world.is_view(&[1, 2])));
+    assert!(!world.view(1).is_primary() && world.cast(2, 10));
+    world.network.cut_off([]);
+    world.assert_sound();
+    assert_eq!(world.process(1).history.states().1.len(), 2);
+    assert!(
+        world
+            .process(1)
+            .history
+            .steps()
+            .any(|(_, step)| matches!(step, Step::State(it) if it.len() == 1))
+    );
+}
+
+#[test]
+fn only_founders_start_a_primary_view_without_the_whole_group() {
+    for founder in [false, true] {
+        let mut world = world(3, Properties::REPLICATED);
+        world.config.founder = founder;
+        (0..2).for_each(|host| world.start(host));
+        world.run(TIMEOUT);
+        assert!(world.is_one_view() && world.view(0).is_primary() == founder);
+    }
+}
+
+#[test]
+fn a_member_that_leaves_a_minority_gets_its_casts_back() {
+    let mut world = world(3, Properties::REPLICATED);
+    world.start(0);
+    let (now, endpoint) = (world.network.now(), &mut world.hosts[0].as_mut().unwrap().endpoint);
+    endpoint.cast("kept".into()).unwrap();
+    endpoint.leave();
+    assert!(matches!(endpoint.cast("late".into()), Err(Error::Left)));
+    while endpoint.poll_transmit(now).is_some() {}
+    assert_eq!(endpoint.poll_event(), Some(Event::Left { unsent: vec!["kept".into()] }));
+}
+
+#[test]
+fn a_donor_that_deserts_holds_no_one_up() {
+    let mut world = world(2, Properties::XFER);
+    world.start(0);
+    world.cast(0, 10);
+    world.at(0, |it| it.reading = false);
+    world.start(1);
+    world.run(TIMEOUT);
+    world.at(0, |it| {
+        it.cast(10);
+        it.endpoint.desert();
+    });
+    assert!(world.run_until(100 * MS, |world| world.living() == [1] && world.is_one_view()));
+}
+
+#[test]
+fn of_new_members_the_one_with_a_later_version_gives_its_state_and_else_the_oldest() {
+    for (seed, version) in (0..4).flat_map(|seed| [(seed, 0), (seed, 5)]) {
+        let mut world =
+            World::new(seed, 2, Properties::default() | Properties::XFER, Link::default());
+        world.start(0);
+        world.run(TIMEOUT);
+        world.config.state_version = version;
+        world.start(1);
+        world.assert_sound();
+        let replaced = |host| {
+            world.process(host).history.steps().any(|(_, step)| matches!(step, Step::State(_)))
+        };
+        assert_eq!([replaced(0), replaced(1)], [version > 0, version == 0]);
+    }
+}
