@@ -23,6 +23,10 @@ const BUFFER_PER_WINDOW: usize = 4;
 #[derive(Debug)]
 pub(super) struct Socket(UdpSocket);
 
+/// Room for control messages, whose headers are read in place.
+#[repr(align(8))]
+struct Control([u8; 64]);
+
 /// What one call has received.
 pub(super) struct Received<'a> {
     pub(super) source: SocketAddr,
@@ -106,12 +110,12 @@ impl Socket {
 
     pub(super) fn try_receive<'a>(&self, buffer: &'a mut [u8]) -> io::Result<Received<'a>> {
         let (source, size, segment) = self.0.try_io(Interest::READABLE, || {
-            let (mut control, mut parts) = ([0; 64], [IoSliceMut::new(buffer)]);
+            let (mut control, mut parts) = (Control([0; 64]), [IoSliceMut::new(buffer)]);
             let flags = MsgFlags::empty();
             let got = recvmsg::<SockaddrStorage>(
                 self.0.as_raw_fd(),
                 &mut parts,
-                Some(&mut control),
+                Some(&mut control.0),
                 flags,
             )?;
             let segment = got.cmsgs()?.find_map(|control| match control {

@@ -96,3 +96,15 @@ fn of_new_members_the_one_with_a_later_version_gives_its_state_and_else_the_olde
         assert_eq!([replaced(0), replaced(1)], [version > 0, version == 0]);
     }
 }
+
+#[test]
+fn what_a_majority_agreed_outweighs_any_number_of_casts_that_a_minority_did_not() {
+    let mut world = group(3, Properties::REPLICATED);
+    world.network.cut_off([2]);
+    world.at(2, |it| (0..5).all(|_| it.cast(10)));
+    world.run(2 * TIMEOUT);
+    assert!(world.process(2).history.states().1.len() == 5 && world.cast(0, 10));
+    world.network.cut_off([]);
+    world.assert_sound();
+    assert_eq!(world.process(2).history.states().1, [(world.process(0).history.id, 0)]);
+}
