@@ -1,9 +1,5 @@
 //! Three members with total order and encryption, beside corosync. Each is in a network namespace
-//! of its own, on a bridge. It needs root, `corosync`, `libcpg-dev` and a C compiler:
-//!
-//! ```text
-//! cargo bench -p melange-benches --bench group [-- rate latency crash stack]
-//! ```
+//! of its own, on a bridge. `benches/run group [rate latency crash stack]` runs it.
 
 #![allow(
     clippy::arithmetic_side_effects,
@@ -17,9 +13,10 @@ mod member;
 mod stack;
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use melange_benches::{Process, is_wanted as wanted, median};
 use nix::sched::{CloneFlags, unshare};
 use nix::time::{ClockId, clock_gettime};
 
@@ -31,13 +28,11 @@ const CPG: &str = "/dev/shm/cpg";
 
 /// Ours, and corosync with these settings. The timeout is 2 s for all.
 const SYSTEMS: [(&str, Option<&str>); 3] =
-    [("melange-group", None), ("corosync", Some("")), ("corosync, tuned", Some(TUNED))];
+    [("ours", None), ("corosync", Some("")), ("corosync, tuned", Some(TUNED))];
 
 /// Wider windows, and no real-time priority, which on few cores keeps small messages from being packed.
 const TUNED: &str =
     "totem {\n max_messages: 150\n window_size: 300\n}\n system {\n sched_rr: no\n}";
-
-struct Process(Child);
 
 /// The members, and the daemons that they use.
 struct Cluster {
@@ -52,7 +47,6 @@ fn main() {
     {
         return member::run(index.parse().unwrap(), work, number.parse().unwrap());
     }
-    let wanted = |name| arguments.is_empty() || arguments.iter().any(|it| it == name);
     if wanted("stack") {
         stack::cost();
     }
@@ -60,7 +54,7 @@ fn main() {
         isolate();
     }
     for size in [100, 1000].into_iter().filter(|_| wanted("rate")) {
-        compare(&format!("Casts of {size} bytes a second"), &SYSTEMS, |corosync| {
+        compare(&format!("Casts of {size} bytes"), "casts/s", &SYSTEMS, |corosync| {
             let reports = Cluster::start(corosync, "rate", size).reports();
             assert!(
                 reports.iter().all(|report| report[..2] == reports[0][..2]),
@@ -71,8 +65,8 @@ fn main() {
         });
     }
     for pause in [0, 2].into_iter().filter(|_| wanted("latency")) {
-        let title = format!("µs until all have a cast, {pause} ms after the last");
-        compare(&title, &SYSTEMS, |corosync| {
+        let title = format!("Until all have a cast, {pause} ms after the last");
+        compare(&title, "µs", &SYSTEMS, |corosync| {
             let reports = Cluster::start(corosync, "latency", pause).reports();
             assert!(reports.iter().all(|report| report[0] == reports[0][0]), "the orders differ");
             let slowest = |turn: usize| reports.iter().map(|report| report[turn]).max().unwrap();
@@ -80,7 +74,7 @@ fn main() {
         });
     }
     if wanted("crash") {
-        compare("ms from SIGKILL to the new view", &SYSTEMS[..2], |corosync| {
+        compare("From SIGKILL to the new view", "ms", &SYSTEMS[..2], |corosync| {
             let mut cluster = Cluster::start(corosync, "crash", 0);
             cluster.reports();
             let killed = now();
@@ -90,16 +84,14 @@ fn main() {
     }
 }
 
-/// Measures the systems in turn, and prints each one's median and that of ours over it.
-fn compare(title: &str, systems: &[(&str, Option<&str>)], measure: impl Fn(Option<&str>) -> f64) {
-    let round = |_| systems.iter().map(|&(_, corosync)| measure(corosync)).collect::<Vec<_>>();
-    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-    println!("\n{title}");
-    for (index, (name, _)) in systems.iter().enumerate() {
-        let figure = median(rounds.iter().map(|round| round[index]));
-        let ratio = median(rounds.iter().map(|round| round[0] / round[index]));
-        println!("{name:<24}{figure:>10.0}{ratio:>8.2}x");
-    }
+fn compare(
+    work: &str,
+    unit: &str,
+    systems: &[(&str, Option<&str>)],
+    measure: impl Fn(Option<&str>) -> f64,
+) {
+    let names: Vec<_> = systems.iter().map(|(name, _)| *name).collect();
+    melange_benches::compare(work, unit, &names, ROUNDS, |place| measure(systems[place].1));
 }
 
 fn isolate() {
@@ -156,12 +148,6 @@ impl Cluster {
     }
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
 fn configuration(settings: &str) -> String {
     let node = |n| format!("node {{\n ring0_addr: 10.8.0.{n}\n nodeid: {n}\n name: n{n}\n}}\n");
     let nodes: String = (1..=MEMBERS).map(node).collect();
@@ -178,10 +164,4 @@ fn configuration(settings: &str) -> String {
 fn now() -> u64 {
     let time = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap());
     time.as_nanos().try_into().unwrap()
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

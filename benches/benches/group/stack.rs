@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use melange_benches::compare;
 use melange_group::{Config, Endpoint, Event, Key, Properties};
 
-use crate::{MEMBERS, median};
+use crate::MEMBERS;
 
 const CASTS: usize = 64_000;
 
@@ -68,19 +69,14 @@ impl Trio {
 }
 
 pub(crate) fn cost() {
-    println!("\nA cast of 100 bytes, at all three members    bypass   without    ratio");
     for (name, more) in [("FIFO", Properties::empty()), ("total order", Properties::TOTAL)] {
         for batch in [64, 1] {
             let mut trios =
                 [true, false].map(|bypass| Trio::new(Properties::default() | more, bypass));
-            let rounds: Vec<_> =
-                (0..11).map(|_| trios.each_mut().map(|trio| trio.nanoseconds(batch))).collect();
-            let [short, long] = [0, 1].map(|way| median(rounds.iter().map(|times| times[way])));
-            let ratio = median(rounds.iter().map(|times| times[1] / times[0]));
-            println!(
-                "{:<40}{short:>8.0} ns{long:>7.0} ns{ratio:>8.2}x",
-                format!("{name}, {batch} at a time")
-            );
+            let work = format!("The stack alone; {name}, {batch} at a time");
+            compare(&work, "ns", &["ours", "Without the bypass"], 11, |way| {
+                trios[way].nanoseconds(batch)
+            });
         }
     }
 }
