@@ -11,6 +11,8 @@ use crate::capture::Frame;
 pub struct Selector {
     /// The text to compile for a link type that is new.
     text: Option<String>,
+    /// What checking the text has made, for the commonest link type.
+    ethernet: Option<Program>,
     matchers: Vec<(LinkType, Matcher)>,
 }
 
@@ -35,13 +37,19 @@ impl Selector {
     pub fn expression(text: &str) -> Result<Self, melange_filter::Error> {
         match Program::compile(text, LinkType::ETHERNET, Names::System) {
             Err(error) if !error.is_of_link() => Err(error),
-            _ => Ok(Self { text: Some(text.into()), matchers: Vec::new() }),
+            program => {
+                Ok(Self { text: Some(text.into()), ethernet: program.ok(), matchers: Vec::new() })
+            }
         }
     }
 
     /// Code from anyone, which has been checked.
     pub fn compiled(checked: &Checked) -> Result<Self, SelectError> {
-        Ok(Self { text: None, matchers: vec![(checked.link(), Matcher::native(checked)?)] })
+        Ok(Self {
+            text: None,
+            ethernet: None,
+            matchers: vec![(checked.link(), Matcher::native(checked)?)],
+        })
     }
 
     /// Whether the filter matches `frame`.
@@ -56,7 +64,10 @@ impl Selector {
         let first = self.matchers.first().map(|&(link, _)| link);
         let text = self.text.as_ref().filter(|text| first.is_none() || !Program::is_classic(text));
         let text = text.ok_or(SelectError::Link(first.unwrap_or(frame.link), frame.link))?;
-        let matcher = Matcher::new(&Program::compile(text, frame.link, Names::System)?)?;
+        let ready = self.ethernet.take_if(|_| frame.link == LinkType::ETHERNET);
+        let matcher = Matcher::new(
+            &ready.map_or_else(|| Program::compile(text, frame.link, Names::System), Ok)?,
+        )?;
         Ok(matches(&self.matchers.push_mut((frame.link, matcher)).1))
     }
 }

@@ -36,12 +36,18 @@ impl<K: Copy + Ord, V> Expiring<K, V> {
         self.order.insert((deadline, key));
     }
 
-    /// Inserts, and beyond `limit` entries gives up the one that is due first.
-    pub(crate) fn insert_within(&mut self, limit: usize, key: K, deadline: Time, value: V) {
-        if self.len() >= limit && !self.entries.contains_key(&key) {
-            self.pop_due(Time::NEVER);
-        }
+    /// Inserts, and beyond `limit` entries gives up the one that is due first, and returns it.
+    pub(crate) fn insert_within(
+        &mut self,
+        limit: usize,
+        key: K,
+        deadline: Time,
+        value: V,
+    ) -> Option<V> {
+        let full = self.len() >= limit && !self.entries.contains_key(&key);
+        let evicted = full.then(|| self.pop_due(Time::NEVER)).flatten();
         self.insert(key, deadline, value);
+        evicted.map(|(_, value)| value)
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {

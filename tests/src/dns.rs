@@ -10,8 +10,7 @@ use melange_dns::text::{Mnemonic, Presented, parse_type};
 use melange_dns::wire::{Dns, DnsBuilder, EdnsBuilder, NameBuf, QuestionBuilder, Record, Type};
 use melange_dns::{Client, Responder, Source};
 use mpl_runtime::{Build, Encode};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::{Peer, eventually, program};
@@ -182,7 +181,7 @@ impl Daemon {
 
     /// Sends it `signal`.
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.0.id().cast_signed()), signal).unwrap();
+        self.process.signal(signal);
     }
 
     /// Makes it reload, and waits until it has.

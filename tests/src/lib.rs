@@ -66,6 +66,11 @@ pub fn output(command: &mut Command) -> String {
     out.into_owned()
 }
 
+/// The standard output of `script`, which must succeed.
+pub fn shell(script: &str) -> String {
+    output(Command::new("sh").args(["-ec", script]))
+}
+
 /// A peer that is ended when this is dropped.
 #[derive(Debug)]
 pub struct Peer(pub Child);
@@ -79,6 +84,12 @@ impl Peer {
                 .spawn()
                 .unwrap_or_else(|error| panic!("{command:?}: {error}")),
         )
+    }
+
+    /// Sends it `signal`.
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.0.id().cast_signed()), signal)
+            .unwrap();
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use melange_tests::{Peer, eventually, in_namespace, output, program};
+use melange_tests::{Peer, eventually, in_namespace, program, shell};
 use nix::sched::{CloneFlags, unshare};
 
 const HOSTS: std::ops::RangeInclusive<u8> = 1..=5;
@@ -30,10 +30,6 @@ fn with_hosts(test: impl FnOnce() + Send) {
         );
         test();
     });
-}
-
-fn shell(script: &str) {
-    output(Command::new("sh").args(["-ec", script]));
 }
 
 type Lines = Arc<Mutex<Vec<String>>>;

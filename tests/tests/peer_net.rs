@@ -13,18 +13,13 @@ use std::time::Duration;
 use melange_net::device::{Medium, Offloading, Plain};
 use melange_net::{Config, Stack};
 use melange_tests::net::stream;
-use melange_tests::{Peer, eventually, in_namespace, output, program};
+use melange_tests::{Peer, eventually, in_namespace, output, program, shell};
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::sys::socket::{setsockopt, sockopt};
-use nix::unistd::Pid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 const ADDRESSES: [&str; 2] = ["192.0.2.2", "2001:db8::2"];
-
-fn shell(script: &str) -> String {
-    output(Command::new("sh").args(["-ec", script]))
-}
 
 /// Gives this machine its addresses on `device`.
 fn address(device: &str) {
@@ -73,7 +68,7 @@ fn serve(arguments: &str) -> Peer {
 }
 
 fn stop(server: &mut Peer) -> bool {
-    kill(Pid::from_raw(server.0.id().try_into().unwrap()), Signal::SIGTERM).unwrap();
+    server.signal(Signal::SIGTERM);
     server.0.wait().unwrap().success()
 }
 

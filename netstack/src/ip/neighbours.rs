@@ -123,16 +123,12 @@ impl<L: Link> Ip<L> {
     ) -> Result<(), Error> {
         let bytes = packet.to_bytes()?;
         if self.neighbours.sought.get(&hop).is_none() {
-            if self.neighbours.sought.len() >= MAX_SOUGHT
-                && let Some((_, oldest)) = self.neighbours.sought.pop_due(Time::NEVER)
+            let first = Sought { asked: 1, ..Sought::default() };
+            if let Some(oldest) =
+                self.neighbours.sought.insert_within(MAX_SOUGHT, hop, now + RETRANS_TIMER, first)
             {
                 self.neighbours.released(oldest);
             }
-            self.neighbours.sought.insert(
-                hop,
-                now + RETRANS_TIMER,
-                Sought { asked: 1, ..Sought::default() },
-            );
             self.ask(now, hop, None);
         }
         let Neighbours { sought, waiting, .. } = &mut self.neighbours;

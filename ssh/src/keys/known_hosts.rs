@@ -67,6 +67,12 @@ pub enum HostKeyError {
 }
 
 impl KnownHosts {
+    /// What the file calls a host.
+    pub(crate) fn name(host: &str, port: u16) -> String {
+        let host = host.to_ascii_lowercase();
+        if port == 22 { host } else { format!("[{host}]:{port}") }
+    }
+
     /// The user's `~/.ssh/known_hosts`, and the system's `/etc/ssh/ssh_known_hosts`.
     pub fn of_user() -> Result<Self, KeyError> {
         let own = env::home_dir().map(|home| home.join(".ssh/known_hosts"));
@@ -131,7 +137,7 @@ impl KnownHosts {
         let mut file = fs::File::options().append(true).create(true).open(path)?;
         let start =
             if fs::read(path)?.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
-        let mut name = name(host, port);
+        let mut name = Self::name(host, port);
         if hashed {
             let salt = crypto::random::<20>()?;
             name = format!(
@@ -145,7 +151,7 @@ impl KnownHosts {
 
     /// The file and the number of each line that is about a host, as `ssh-keygen -F` finds them.
     pub fn places(&self, host: &str, port: u16) -> Vec<&str> {
-        self.about(&name(host, port)).map(|entry| entry.place.as_str()).collect()
+        self.about(&Self::name(host, port)).map(|entry| entry.place.as_str()).collect()
     }
 
     /// Whether a host may present `credential`, at the time `now`. As in OpenSSH, a line without a
@@ -157,7 +163,7 @@ impl KnownHosts {
         credential: &Credential,
         now: SystemTime,
     ) -> Result<(), HostKeyError> {
-        let (bare, host, key) = (name(host, 22), name(host, port), credential.key());
+        let (bare, host, key) = (Self::name(host, 22), Self::name(host, port), credential.key());
         let (own, general): (Vec<_>, Vec<_>) =
             (self.about(&host).collect(), self.about(&bare).collect());
         let certificate = credential.certificate();
@@ -195,7 +201,7 @@ impl KnownHosts {
 
     /// The `allowed` ways to present a key, with those first that could be trusted for a host.
     pub fn algorithms(&self, host: &str, port: u16, allowed: &[KeyAlgorithm]) -> Vec<KeyAlgorithm> {
-        let known = [port, 22].map(|port| self.about(&name(host, port)).collect::<Vec<_>>());
+        let known = [port, 22].map(|port| self.about(&Self::name(host, port)).collect::<Vec<_>>());
         let rank = |algorithm: &KeyAlgorithm| {
             let fits = |entry: &&Entry| match entry.marker {
                 Marker::None => {
@@ -227,11 +233,6 @@ impl KnownHosts {
             }
         })
     }
-}
-
-fn name(host: &str, port: u16) -> String {
-    let host = host.to_ascii_lowercase();
-    if port == 22 { host } else { format!("[{host}]:{port}") }
 }
 
 /// Whether `name` matches one of `patterns`, with `*` and `?`, and none that starts with `!`.

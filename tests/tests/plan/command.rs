@@ -145,11 +145,7 @@ fn two_nodes_on_loopback_serve_their_applications() {
     );
 
     for mut node in nodes {
-        nix::sys::signal::kill(
-            nix::unistd::Pid::from_raw(node.0.id().cast_signed()),
-            nix::sys::signal::SIGTERM,
-        )
-        .unwrap();
+        node.signal(nix::sys::signal::Signal::SIGTERM);
         assert!(node.0.wait().unwrap().success());
     }
 }

@@ -103,15 +103,8 @@ fn write_all(mut events: mpsc::UnboundedReceiver<(Event, OwnedSemaphorePermit)>)
 
 /// A line as text that cannot command a terminal.
 fn harmless(line: &[u8]) -> String {
-    let mut text = String::new();
-    for character in String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)).chars() {
-        if character.is_control() && character != '\t' {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
-        }
-    }
-    text
+    mpl_runtime::printable(String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)))
+        .to_string()
 }
 
 #[cfg(test)]

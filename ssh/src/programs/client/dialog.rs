@@ -16,8 +16,8 @@ use super::terminal;
 use crate::agent::Agent;
 use crate::auth::Challenge;
 use crate::client::Dialog;
-use crate::keys::{Certificate, KnownHosts, PublicKey};
-use crate::programs::config::key_list;
+use crate::keys::{KnownHosts, PublicKey};
+use crate::programs::config::{KeyRules, key_list};
 use crate::transport::Session;
 use crate::{BoxFuture, Error, Secret};
 
@@ -97,8 +97,7 @@ impl Questions {
 
 impl Dialog for Questions {
     fn secured(&self, session: &Session) -> Result<(), Error> {
-        let (options, certificate, chosen) =
-            (&self.target.options, session.host_key.certificate(), session.algorithms);
+        let (options, chosen) = (&self.target.options, session.algorithms);
         log!(Debug, "Remote software: {}", session.peer);
         log!(
             Debug,
@@ -110,29 +109,17 @@ impl Dialog for Questions {
         log!(Debug, "Server host key: {:?}", session.host_key.key());
         self.secured.notify_one();
         self.agent.iter().for_each(|agent| agent.bind(session));
-        let mut keys = [Some(session.host_key.key()), certificate.map(Certificate::authority)]
-            .into_iter()
-            .flatten();
-        if keys.clone().any(|key| self.revoked.contains(key)) {
-            Err(Error::Invalid("the host's key is in RevokedHostKeys"))
-        } else if keys
-            .any(|key| key.rsa_bits().is_some_and(|bits| bits < options.required_rsa_size as usize))
-        {
-            Err(Error::Invalid("the host's key is shorter than RequiredRSASize"))
-        } else if certificate
-            .is_some_and(|it| !options.ca_signature_algorithms.0.contains(&it.algorithm()))
-        {
-            Err(Error::Invalid(
-                "the host's certificate is not signed by one of the CASignatureAlgorithms",
-            ))
-        } else {
-            Ok(())
-        }
+        let rules = KeyRules {
+            revoked: &self.revoked,
+            required_rsa_size: options.required_rsa_size,
+            ca_signature_algorithms: &options.ca_signature_algorithms.0,
+        };
+        rules.check(&session.host_key).map_err(Error::Invalid)
     }
 
     fn trust<'a>(&'a self, host: &'a str, port: u16, key: &'a PublicKey) -> BoxFuture<'a, bool> {
         Box::pin(async move {
-            let name = if port == 22 { host.into() } else { format!("[{host}]:{port}") };
+            let name = KnownHosts::name(host, port);
             let is_trusted = match self.target.options.strict_host_key_checking {
                 _ if self.is_exempt => return true,
                 Checking::Refuse => false,

@@ -1,12 +1,14 @@
 //! What OpenSSH's two kinds of configuration share: lines, values, patterns and tables of options.
 
 mod algorithms;
+mod key_rules;
 mod line;
 mod patterns;
 mod table;
 mod values;
 
 pub(super) use algorithms::Algorithms;
+pub(super) use key_rules::KeyRules;
 pub(super) use line::{Line, MAX_DEPTH, glob, read, read_file};
 pub(super) use patterns::{Permit, criteria, expand, key_list, matches_address, matches_list};
 pub(super) use table::{Command, Many, Setting, options};

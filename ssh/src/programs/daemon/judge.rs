@@ -16,7 +16,7 @@ use super::options::Options;
 use super::values::{Attestation, RootLogin};
 use crate::auth::{Offered, Permissions};
 use crate::keys::{Certificate, Credential, KeyAlgorithm, PublicKey};
-use crate::programs::config::{expand, glob, key_list};
+use crate::programs::config::{KeyRules, expand, glob, key_list};
 use crate::wire::{CertificateRole, SshSignature};
 
 const COMMAND_TIME: Duration = Duration::from_secs(30);
@@ -103,24 +103,18 @@ impl Judge<'_> {
         );
         let revoked =
             options.revoked_keys.as_deref().map(key_list).transpose()?.unwrap_or_default();
-        for key in
-            [Some(credential.key()), certificate.map(Certificate::authority)].into_iter().flatten()
-        {
-            ensure!(!revoked.contains(key), "{key:?} is revoked");
-            ensure!(
-                key.rsa_bits().is_none_or(|bits| bits >= options.required_rsa_size as usize),
-                "{key:?} is shorter than RequiredRSASize"
-            );
-        }
+        let rules = KeyRules {
+            revoked: &revoked,
+            required_rsa_size: options.required_rsa_size,
+            ca_signature_algorithms: &options.ca_signature_algorithms.0,
+        };
+        rules
+            .check(credential)
+            .map_err(|rule| anyhow::anyhow!("{:?}: {rule}", credential.key()))?;
         if let Some(certificate) = certificate {
             ensure!(
                 certificate.is_valid(CertificateRole::USER, SystemTime::now()),
                 "the certificate is not valid now for a user"
-            );
-            ensure!(
-                options.ca_signature_algorithms.0.contains(&certificate.algorithm()),
-                "{} is not in CASignatureAlgorithms",
-                certificate.algorithm()
             );
         }
         let listed = |(file, text): &(String, String)| self.by_keys(proof, file, text);
