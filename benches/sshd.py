@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """melange-sshd and melange-ssh beside OpenSSH 10.5, in namespaces of their own. It needs 3 GB of memory.
 
-`benches/run sshd [bulk cpu sftp echo channels connect]` runs it.
+`benches/run sshd [bulk crowded cpu sftp echo channels connect]` runs it.
 """
 import contextlib
 import filecmp
@@ -95,6 +95,15 @@ def bulk():
                 subprocess.run(["cmp", "large"], stdin=echo.stdout, check=True)
         compare(f"Download, {cipher}", "GB/s", lambda name: SIZE / 1e9 / timed(ssh(name, "-c", cipher, name, "cat large")))
         compare(f"Upload, {cipher}", "GB/s", lambda name: SIZE / 1e9 / timed(ssh(name, "-c", cipher, name, "cat >/dev/null"), stdin=open("large")))
+
+
+def crowded():
+    hogs = [Popen(["taskset", "-c", core, "sh", "-c", "while :; do :; done"]) for core in "01"]
+    try:
+        compare("Download beside a busy process on each core", "GB/s", lambda name: 0.3 / timed(ssh(name, name, "head -c 300000000 large")))
+    finally:
+        for hog in hogs:
+            hog.kill()
 
 
 def cpu():
@@ -192,7 +201,7 @@ def connect():
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (bulk, cpu, sftp, echo, channels, connect)}
+    jobs = {job.__name__: job for job in (bulk, crowded, cpu, sftp, echo, channels, connect)}
     if not set(sys.argv[1:]) <= set(jobs):
         sys.exit(__doc__)
     if "IN_NAMESPACES" not in os.environ:

@@ -4,6 +4,7 @@
 //! the wire, and shares the machines with the application's handles through a [`Link`]. A writer
 //! encrypts straight into the next batch, and a reader takes data where it was decrypted.
 
+mod courtesy;
 mod handle;
 mod handshake;
 mod link;

@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Link;
+use super::courtesy::Courtesy;
 use super::handshake::sign;
 use super::shared::{Shared, State, Topic};
 use super::wire::Wire;
@@ -36,6 +37,7 @@ struct Task {
     silence: Option<u32>,
     /// The number of the last key exchange that was seen, and when that was.
     keyed: (u64, Instant),
+    courtesy: Courtesy,
 }
 
 pub(super) fn spawn(
@@ -54,6 +56,7 @@ pub(super) fn spawn(
         is_writing: true,
         silence: None,
         keyed: (1, Instant::now()),
+        courtesy: Courtesy::default(),
     };
     tokio::spawn(async move {
         let Err(cause) = task.run(&signers).await;
@@ -127,8 +130,7 @@ impl Task {
         if is_busy && size < BULK {
             cx.waker().wake_by_ref();
         } else if is_busy {
-            // A bulk transfer seldom sleeps, and Linux would keep a keystroke waiting for the rest of its slice.
-            std::thread::yield_now();
+            self.courtesy.give_way();
             // Unlike a plain wake, this also lets the future of `block_on` run first. It costs a system call.
             let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
