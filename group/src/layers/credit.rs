@@ -124,7 +124,7 @@ impl Credit {
 
     /// Grants what is due, and notes whether this member is itself short of credit.
     pub(super) fn flush(&mut self, starved: bool, cx: &mut Context) {
-        let deserving = if cx.is_congested() { self.ending } else { cx.roster.all };
+        let deserving = if cx.gate.congested { self.ending } else { cx.roster.all };
         for rank in self.due.among(deserving.bits()).among(cx.roster.others().bits()) {
             cx.gossip(
                 To::One(rank),

@@ -40,6 +40,7 @@ pub(crate) struct Tally {
 
 /// What holds back the application's messages. They wait outside the stack, in no view as yet.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is another layer's word")]
 pub(crate) struct Gate {
     /// The application has been told of the view.
     pub(crate) announced: bool,
@@ -47,6 +48,8 @@ pub(crate) struct Gate {
     pub(crate) blocked: bool,
     /// No cast will ever pass in this view. By `Primary` and `Xfer`.
     pub(crate) shut: bool,
+    /// This member has too much unread or unstable to take more. By the stack.
+    pub(crate) congested: bool,
     /// The members that cannot be sent to for now. By `Pt2ptw`.
     pub(crate) starved: Ranks,
     /// The layers that hold back casts, and those that have messages still to get across.

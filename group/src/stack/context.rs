@@ -177,18 +177,18 @@ impl Context {
         self.gate.busy != 0
     }
 
-    /// Whether this member has as much in hand as it should.
-    #[inline]
-    pub(crate) fn is_congested(&self) -> bool {
-        self.has(Properties::FLOW)
+    /// Decides for one round whether this member has as much in hand as it should. Its own
+    /// messages and its grants to others then go by one answer, and neither crowds out the other.
+    pub(super) fn judge_congestion(&mut self) {
+        self.gate.congested = self.has(Properties::FLOW)
             && (self.memory.events.is_full()
-                || self.tally.logged.abs_diff(self.tally.freed) > UNSTABLE)
+                || self.tally.logged.abs_diff(self.tally.freed) > UNSTABLE);
     }
 
     /// Whether the application may send, and whether it may cast.
     #[inline]
     pub(super) fn admits(&self, mode: Mode) -> bool {
-        let open = self.gate.announced && !self.gate.blocked && !self.is_congested();
+        let open = self.gate.announced && !self.gate.blocked && !self.gate.congested;
         open && (mode == Mode::Send || self.gate.holding == 0 && self.memory.switch.is_none())
     }
 

@@ -124,14 +124,15 @@ impl Stack {
 
     /// Lets in what the application has waiting, and flushes the layers, until nothing moves.
     pub(crate) fn settle(&mut self) {
-        self.admit();
-        while self.cx.next.is_none() && self.each(|layer, cx| layer.flush(cx)) | self.admit() {}
+        let mut moved = true;
+        while moved && self.cx.next.is_none() {
+            self.cx.judge_congestion();
+            self.admit();
+            moved = self.each(|layer, cx| layer.flush(cx));
+        }
     }
 
-    /// Says whether any of the application's messages were let in.
-    fn admit(&mut self) -> bool {
-        let waiting = |memory: &Memory| (memory.casts.len(), memory.sends.len());
-        let before = waiting(&self.cx.memory);
+    fn admit(&mut self) {
         while self.cx.admits(Mode::Cast)
             && let Some(outgoing) = self.cx.memory.casts.pop()
         {
@@ -156,7 +157,6 @@ impl Stack {
                 self.run();
             }
         }
-        waiting(&self.cx.memory) != before
     }
 
     fn submit(&mut self, mode: Mode, peer: Rank, payload: Bytes) {

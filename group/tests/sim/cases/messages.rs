@@ -157,3 +157,22 @@ fn a_narrow_link_is_neither_flooded_nor_left_idle_and_changes_no_view() {
         );
     }
 }
+
+#[test]
+fn members_that_cast_faster_than_they_read_starve_neither_themselves_nor_each_other() {
+    for properties in [Properties::empty(), Properties::TOTAL] {
+        let mut world = group(2, properties);
+        world.hosts.iter_mut().flatten().for_each(|it| it.reading = false);
+        let mut taken = [0, 0];
+        for turn in 0..1200 {
+            let count = world.at(turn % 2, |it| {
+                (0..2).for_each(|_| drop(it.endpoint.poll_event()));
+                (0..).take_while(|_| it.endpoint.cast(vec![0; 10_000].into()).is_ok()).count()
+            });
+            // By then, both have as much unread as they may.
+            taken[turn % 2] += if turn > 400 { count.unwrap() } else { 0 };
+            world.run(MS);
+        }
+        assert!(taken.iter().all(|&count| count > 100), "{taken:?}");
+    }
+}
