@@ -48,7 +48,3 @@ pub use {
     producer::{Checks, listing, prove},
     program::Program,
 };
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/filters.md")]
-struct Guide;

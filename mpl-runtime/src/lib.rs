@@ -96,7 +96,3 @@ pub struct Whole;
 /// An editor's mark that the payload may be cut short.
 #[derive(Clone, Copy, Debug)]
 pub struct Cut;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/mpl.md")]
-struct Guide;

@@ -59,7 +59,3 @@ pub use secret::Secret;
 pub use sockets::{Config, Stack, TcpListener, TcpStream, ToAddress, UdpSocket};
 pub use time::Time;
 pub use wire::{Frame, Offload, Side, Wire};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/net.md")]
-struct Guide;

@@ -56,7 +56,3 @@ pub use memory::Reservation;
 pub use node::{EthernetSettings, InterfaceId, Node};
 pub use queue::{Outbox, Transmit};
 pub use spec::Spec;
-
-#[cfg(all(doctest, feature = "linux"))]
-#[doc = include_str!("../../docs/nodeos.md")]
-struct Guide;

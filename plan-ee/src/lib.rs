@@ -56,7 +56,3 @@ pub use router::{
 pub use services::{Service, Services, core_signatures};
 pub use value::{Chunk, List, Tuple, Value};
 pub use verifier::Type;
-
-#[cfg(all(doctest, feature = "linux"))]
-#[doc = include_str!("../../docs/plan-nodes.md")]
-struct Guide;

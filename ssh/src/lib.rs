@@ -49,9 +49,5 @@ pub use melange_protocols::ssh as wire;
 pub use settings::{Cipher, Kex, Mac, Settings, SignatureAlgorithm, UnknownAlgorithm};
 pub use text::{Secret, is_plain_name, printable};
 
-#[cfg(all(doctest, feature = "tokio"))]
-#[doc = include_str!("../../docs/ssh.md")]
-struct Manual;
-
 /// The result of a method of a trait that is used as an object.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -11,6 +11,8 @@
 pub mod dns;
 pub mod filters;
 pub mod net;
+#[cfg(doctest)]
+mod pages;
 pub mod plan;
 mod specs;
 pub mod ssh;

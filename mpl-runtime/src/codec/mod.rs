@@ -12,7 +12,3 @@ pub use framer::{DEFAULT_LIMIT, FrameError, Framer};
 
 #[cfg(feature = "tokio")]
 pub use self::tokio::{Codec, CodecError, Frame};
-
-#[cfg(all(doctest, feature = "tokio"))]
-#[doc = include_str!("../../../docs/streams.md")]
-struct Guide;
