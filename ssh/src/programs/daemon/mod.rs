@@ -31,13 +31,12 @@ mod user;
 mod values;
 
 use arguments::{Arguments, Role};
-use clap::Parser;
 use link::Link;
 use log::log;
 
 /// Runs `melange-sshd` with the arguments of this process, and exits.
 pub fn main() -> ! {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = melange_usage::parse();
     let outcome = super::run(async {
         // The name would else be that of the link by which the program has started itself.
         rustix::thread::set_name(c"melange-sshd")?;

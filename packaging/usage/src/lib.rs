@@ -1,0 +1,70 @@
+//! Gives a program `--completions SHELL` and `--man-pages DIR`, both made from its clap definition.
+//! They are long flags, so they take nothing from a program that has OpenSSH's short ones.
+//!
+//! ```no_run
+//! #[derive(clap::Parser)]
+//! struct Arguments {
+//!     file: String,
+//! }
+//!
+//! let Arguments { file } = melange_usage::parse();
+//! ```
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Args, Command, Error, FromArgMatches, Parser};
+use clap_complete::Shell;
+
+#[derive(Args)]
+#[command(next_help_heading = "Installation")]
+struct Request {
+    /// Print the completions for a shell, and exit
+    #[arg(long, value_name = "SHELL", exclusive = true, display_order = 1000)]
+    completions: Option<Shell>,
+    /// Write the manual pages into a folder, and exit
+    #[arg(long, value_name = "DIR", exclusive = true, display_order = 1000)]
+    man_pages: Option<PathBuf>,
+}
+
+/// As [`Parser::parse`], with the two flags.
+pub fn parse<T: Parser>() -> T {
+    let parsed = try_matches(T::command()).and_then(|it| T::from_arg_matches(&it));
+    parsed.unwrap_or_else(|error| error.exit())
+}
+
+/// As [`Command::try_get_matches`], with the two flags. Once it has served one, the process exits.
+pub fn try_matches(command: Command) -> Result<ArgMatches, Error> {
+    // An exclusive flag lifts the need for other arguments, but not for a subcommand.
+    let command = command
+        .args(Request::augment_args(Command::new("")).get_arguments())
+        .subcommand_required(false)
+        .args_conflicts_with_subcommands(true);
+    let matches = command.clone().try_get_matches()?;
+    let written = match Request::from_arg_matches(&matches)? {
+        Request { completions: Some(shell), .. } => print_completions(shell, command),
+        Request { man_pages: Some(folder), .. } => write_pages(&folder, command),
+        _ => return Ok(matches),
+    };
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::raw(ErrorKind::Io, format!("{error}\n")))
+        }
+        _ => std::process::exit(0),
+    }
+}
+
+fn print_completions(shell: Shell, mut command: Command) -> io::Result<()> {
+    // The generator panics if its output fails.
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    io::stdout().write_all(&script)
+}
+
+#[expect(clippy::unnecessary_debug_formatting, reason = "a name is escaped for the terminal")]
+fn write_pages(folder: &Path, command: Command) -> io::Result<()> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(command, folder))
+        .map_err(|error| io::Error::other(format!("{folder:?}: {error}")))
+}
