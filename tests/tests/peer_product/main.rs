@@ -4,4 +4,6 @@
 #![cfg(feature = "peers")]
 #![allow(clippy::arithmetic_side_effects, reason = "an overflow fails a test")]
 
+mod manual;
+mod packaging;
 mod soak;
