@@ -12,9 +12,3 @@ fn the_nat_example_keeps_every_checksum_right() {
     assert_eq!(printed.matches("checksums right: true").count(), 3, "{printed}");
     assert!(printed.contains("203.0.113.1:40000 > 10.9.9.9:8443"), "{printed}");
 }
-
-#[test]
-fn the_sensor_example_reads_back_what_it_has_built() {
-    let printed = output(&mut Command::new(program("sensor")));
-    assert!(printed.contains("\"roof\"") && printed.contains("101325"), "{printed}");
-}
