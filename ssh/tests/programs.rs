@@ -52,6 +52,18 @@ fn run(folder: &TempDir, program: &str, arguments: &[&str]) -> (Option<i32>, Str
 
 struct Daemon(Child);
 
+impl Daemon {
+    /// Runs it with the file `config`, and waits until it listens.
+    fn start(folder: &TempDir, port: u16) -> Self {
+        let mut command = Command::new(DAEMON);
+        command.args(["-D", "-e", "-f", "config"]).current_dir(folder).stderr(Stdio::piped());
+        let mut daemon = Self(command.spawn().unwrap());
+        let first = BufReader::new(daemon.0.stderr.as_mut().unwrap()).lines().next();
+        assert_eq!(first.unwrap().unwrap(), format!("Server listening on 127.0.0.1 port {port}."));
+        daemon
+    }
+}
+
 impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = (self.0.kill(), self.0.wait());
@@ -67,16 +79,7 @@ fn the_client_runs_commands_on_the_daemon() {
         folder.path().display()
     );
     fs::write(folder.path().join("config"), config).unwrap();
-    let mut daemon = Daemon(
-        Command::new(DAEMON)
-            .args(["-D", "-e", "-f", "config"])
-            .current_dir(&folder)
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    );
-    let first = BufReader::new(daemon.0.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
-    assert_eq!(first, format!("Server listening on 127.0.0.1 port {port}."));
+    let _daemon = Daemon::start(&folder, port);
 
     let url = format!("ssh://127.0.0.1:{port}");
     let ssh = |more: &[&str]| {
@@ -178,4 +181,41 @@ fn the_client_refuses_names_that_a_shell_would_interpret_and_bad_options() {
         assert!(status == Some(255) && errors.contains(cause), "{arguments:?}: {errors}");
     }
     assert!(!folder.path().join("made").exists());
+}
+
+#[test]
+fn a_bom_crlf_tabs_and_no_last_newline_change_no_file() {
+    let (folder, port) =
+        (folder(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    let save = |name, text: &str| {
+        let text = format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"));
+        fs::write(folder.path().join(name), text).unwrap();
+    };
+    let (key, here) = (read("key.pub").replace(' ', "\t"), folder.path().display());
+    save("key", &read("key"));
+    save("admitted", &format!("command=\"echo in\"\t{key}"));
+    save("known", &format!("[127.0.0.1]:{port}\t{key}"));
+    save(
+        "config",
+        &format!(
+            "ListenAddress\t127.0.0.1:{port}\nHostKey\tkey\nStrictModes\tno\nAuthorizedKeysFile\t{here}/admitted"
+        ),
+    );
+    save(
+        "client",
+        &format!(
+            "Host\tserver\n\tHostName\t127.0.0.1\n\tIdentityFile\tkey\n\tUserKnownHostsFile\tknown\n\tPort\t{port}"
+        ),
+    );
+    let _daemon = Daemon::start(&folder, port);
+    let ssh = |more: &[&str]| {
+        run(&folder, CLIENT, &[&["-Fclient", "-oBatchMode=yes"], more, &["server", "x"]].concat())
+    };
+    let admitted = (Some(0), "in\n".into(), String::new());
+    assert_eq!(ssh(&[]), admitted);
+
+    // A host that is added gets a line of its own.
+    ssh(&["-oHostKeyAlias=other", "-oStrictHostKeyChecking=accept-new"]);
+    assert_eq!([ssh(&[]), ssh(&["-oHostKeyAlias=other"])], [admitted.clone(), admitted]);
 }

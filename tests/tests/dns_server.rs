@@ -35,6 +35,16 @@ fn is_closed(mut stream: &TcpStream) -> bool {
 }
 
 #[test]
+fn a_bom_crlf_tabs_and_no_last_newline_change_no_file() {
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n").replace(' ', "\t"));
+    let server = Daemon::configured(
+        &saved("listen = ['127.0.0.1:0']\n[[zone]]\n origin = 'example'\n file = 'example.zone'"),
+        &saved(&format!("{APEX}last A 192.0.2.1")),
+    );
+    assert_eq!(server.ask("last.example A").answer, ["last.example. 300 IN A 192.0.2.1"]);
+}
+
+#[test]
 fn pipelined_queries_are_all_answered_in_order() {
     let server = serve("$GENERATE 0-499 h$ TXT $", "");
     let mut stream = connect(server.address.port());

@@ -18,3 +18,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     Ok(())
 }
+
+#[test]
+fn the_report_is_built_and_read_back() {
+    main().unwrap();
+}

@@ -145,10 +145,10 @@ fn a_wrong_key_or_value_is_named_with_its_line() {
 }
 
 #[test]
-fn a_bom_crlf_and_blank_lines_change_nothing() {
+fn a_bom_crlf_blank_lines_and_no_last_newline_change_nothing() {
     let json = text("dump --json -", tour());
     assert_eq!(
-        run("build", format!("\u{feff}{}", json.replace('\n', "\r\n\t\r\n"))),
+        run("build", format!("\u{feff}{}", json.trim_end().replace('\n', "\r\n\t\r\n"))),
         run("build", json)
     );
 }

@@ -77,7 +77,9 @@ fn run(page: &Path) -> usize {
     let mut commands = Vec::new();
     for block in text.split("\n```").skip(1).step_by(2) {
         // A block of TOML that starts with a name is that file.
-        if let Some((name, rest)) = block.strip_prefix("toml\n# ").and_then(|it| it.split_once(".toml\n")) {
+        if let Some((name, rest)) =
+            block.strip_prefix("toml\n# ").and_then(|it| it.split_once(".toml\n"))
+        {
             fs::write(folder.path().join(name).with_extension("toml"), rest).unwrap();
         }
         commands.extend(block.strip_prefix("sh\n").map(commands_in).unwrap_or_default());
@@ -98,7 +100,10 @@ fn run(page: &Path) -> usize {
 
     let printed = folder.path().join("printed");
     let status = Command::new("timeout")
-        .args("-s KILL 120 unshare --net --mount --pid --fork --kill-child --mount-proc bash -c".split(' '))
+        .args(
+            "-s KILL 120 unshare --net --mount --pid --fork --kill-child --mount-proc bash -c"
+                .split(' '),
+        )
         .arg(script)
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap())
