@@ -52,13 +52,16 @@ struct Replica {
     unsure: VecDeque<String>,
 }
 
-#[tokio::main(flavor = "current_thread")]
+// The member runs on a thread of its own, so printing here may block.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> Result<()> {
     let Arguments { bind, key_file, mut replicas } = Arguments::parse();
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    replicas.push(bind);
     replicas.sort_unstable();
     replicas.dedup();
+    let is_own =
+        |it: &SocketAddr| *it == bind || bind.ip().is_unspecified() && it.port() == bind.port();
+    anyhow::ensure!(replicas.iter().any(is_own), "{bind} is not among the replicas");
     let mut config = Config::new(bind, Key::read(key_file).context("--key-file")?);
     (config.properties, config.group_size, config.peers) =
         (Properties::REPLICATED, replicas.len(), replicas);

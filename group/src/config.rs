@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::{Error, Key, MAX_MEMBERS, Properties};
+use crate::{Error, Key, MAX_MEMBERS, Properties, StateVersion};
 
 /// How a member is set up. Start from [`Config::new`], and set the fields that you need.
 #[derive(Clone, Debug)]
@@ -29,9 +29,9 @@ pub struct Config {
     /// process cannot tell that there has been none before. Founders know it, and a majority of
     /// them is enough. Never set it for a process that is started again.
     pub founder: bool,
-    /// Under [`Properties::XFER`], how many casts have gone into the state that the application
-    /// starts with, as from a disk. Of new members, the one with the highest gives its state.
-    pub state_version: u64,
+    /// Under [`Properties::XFER`], the version of the state that the application starts with, as
+    /// from a disk.
+    pub state_version: StateVersion,
     /// An IP multicast group, on which members find each other and, where it reaches all, cast.
     pub multicast: Option<SocketAddr>,
     /// The silence after which a member is suspected: 2 s by default. Heartbeats come ten times
@@ -43,6 +43,7 @@ pub struct Config {
     /// others together: 1 MiB by default.
     pub window: usize,
     /// Whether this member's ordinary casts take the bypass. It is turned off only to measure it.
+    #[doc(hidden)]
     pub bypass: bool,
 }
 
@@ -58,7 +59,7 @@ impl Config {
             properties: Properties::default(),
             group_size: 0,
             founder: false,
-            state_version: 0,
+            state_version: StateVersion::default(),
             multicast: None,
             timeout: Duration::from_secs(2),
             datagram_size: 1400,

@@ -33,7 +33,10 @@ impl Endpoint {
         config.check()?;
         let mut memory = Memory::new(config, &seed, now);
         let view = View {
-            id: ViewId { time: 1, maker: memory.me.id },
+            id: ViewId {
+                time: memory.config.state_version.epoch.saturating_add(1),
+                maker: memory.me.id,
+            },
             members: vec![memory.me],
             properties: memory.config.properties.completed(),
             group_size: memory.config.group_size.try_into().unwrap_or(u8::MAX),

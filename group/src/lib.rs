@@ -62,7 +62,7 @@ pub use properties::Properties;
 pub use rank::MAX_MEMBERS;
 pub use stack::MAX_MESSAGE;
 pub use transport::{Key, Transmit};
-pub use view::{Member, MemberId, View, ViewId};
+pub use view::{Member, MemberId, StateVersion, View, ViewId};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/groups.md")]

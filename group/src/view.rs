@@ -99,3 +99,25 @@ impl fmt::Display for View {
         self.members.iter().try_for_each(|member| write!(f, " {}", member.address))
     }
 }
+
+/// How recent a replica's state is. The member with the greatest gives its state to the others.
+///
+/// An application that keeps its state on disk keeps this in it, so that it is transferred too, and
+/// [counts](Self::count) each cast that it applies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StateVersion {
+    /// The logical time of the last primary view that changed the state.
+    pub epoch: u64,
+    /// The casts that have gone into it.
+    pub casts: u64,
+}
+
+impl StateVersion {
+    /// Notes that so many casts of `view` have been applied.
+    pub fn count(&mut self, view: &View, casts: u64) {
+        self.casts = self.casts.saturating_add(casts);
+        if view.primary {
+            self.epoch = view.id.time;
+        }
+    }
+}

@@ -122,12 +122,31 @@ fn a_line_is_printed_as_it_was_sent() {
 }
 
 #[test]
+fn a_stop_loses_no_line_that_was_read() {
+    let [one, other] = addresses(5);
+    // It fits one write to the pipe, and one read.
+    let mut sender = Chat::start(
+        &format!("--bind {one} --wait 2 --timeout 10000"),
+        SECRET,
+        b"x\n".repeat(20_000),
+    );
+    let receiver = Chat::start(&format!("--bind {other} --peer {one}"), SECRET, Vec::new());
+    sender.printed(1);
+    assert!(sender.stop().success());
+    assert_eq!(receiver.printed(20_000).len(), 20_000);
+}
+
+#[test]
 fn a_peer_with_another_secret_is_named() {
     let [one, other] = addresses(3);
     let chat = Chat::start(&format!("--bind {one}"), SECRET, Vec::new());
-    let _stranger =
-        Chat::start(&format!("--bind {other} --peer {one}"), &SECRET.repeat(2), Vec::new());
+    let stranger = Chat::start(
+        &format!("--bind {other} --peer {one} --timeout 100"),
+        &SECRET.repeat(2),
+        Vec::new(),
+    );
     chat.says(&format!("ignoring a datagram from {other}: it was sealed with another key"));
+    stranger.says("no peer has answered");
 }
 
 #[test]

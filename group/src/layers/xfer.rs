@@ -10,7 +10,7 @@ use ring::digest;
 
 use crate::rank::{PerRank, Rank, Ranks};
 use crate::stack::{Context, Layer, Message, Mode, Name, Signal, Verdict};
-use crate::{Event, StateRequest};
+use crate::{Event, StateRequest, StateVersion};
 
 /// The size of the parts that a state is sent in, and how many are on their way at once.
 const PART: usize = 256 << 10;
@@ -35,17 +35,15 @@ mpl! {
 /// What has gone into a member's state.
 #[derive(Clone, Copy)]
 pub(crate) struct Standing {
-    /// The logical time of the last primary view that changed it.
-    epoch: u64,
-    casts: u64,
+    version: StateVersion,
     /// A digest of which casts those were. Members that agree in it have the same state.
     history: [u8; 32],
 }
 
 impl Standing {
     /// Each member starts with a history of its own, as applications may start with any state.
-    pub(crate) fn new(casts: u64, history: [u8; 32]) -> Self {
-        Self { epoch: 0, casts, history }
+    pub(crate) fn new(version: StateVersion, history: [u8; 32]) -> Self {
+        Self { version, history }
     }
 }
 
@@ -75,8 +73,7 @@ impl Xfer {
     fn choose_donor(&mut self, cx: &mut Context) -> Option<()> {
         let all: Vec<_> =
             cx.roster.all.map(|rank| Some((rank, self.standings[rank]?))).collect::<Option<_>>()?;
-        let &(donor, (best, _)) =
-            all.iter().max_by_key(|(_, (it, age))| (it.epoch, it.casts, age))?;
+        let &(donor, (best, _)) = all.iter().max_by_key(|(_, (it, age))| (it.version, age))?;
         let differs = |rank| self.standings[rank].is_some_and(|(it, _)| it.history != best.history);
         let stale = *self.stale.insert(cx.roster.all.such_that(differs));
         cx.memory.votes |= cx.charter.view.primary && !stale.contains(cx.roster.me);
@@ -118,10 +115,7 @@ impl Xfer {
             history.update(&number.to_be_bytes());
         }
         standing.history.copy_from_slice(history.finish().as_ref());
-        standing.casts = counts.iter().copied().fold(standing.casts, u64::saturating_add);
-        if view.primary {
-            standing.epoch = view.id.time;
-        }
+        standing.version.count(view, counts.iter().copied().fold(0, u64::saturating_add));
     }
 }
 
@@ -181,8 +175,7 @@ impl Layer for Xfer {
 
 fn read(transfer: Transfer<'_>) -> Step {
     let standing = |claim: Claim<'_>| Standing {
-        epoch: claim.epoch(),
-        casts: claim.casts(),
+        version: StateVersion { epoch: claim.epoch(), casts: claim.casts() },
         history: *claim.history(),
     };
     match transfer.body() {
@@ -195,6 +188,7 @@ fn read(transfer: Transfer<'_>) -> Step {
 
 impl Encode<Claim<'static>> for Standing {
     fn encode(&self, writer: &mut Writer<'_>, (): ()) -> Result<(), BuildError> {
-        ClaimBuilder { epoch: self.epoch, casts: self.casts, history: self.history }.write(writer)
+        let StateVersion { epoch, casts } = self.version;
+        ClaimBuilder { epoch, casts, history: self.history }.write(writer)
     }
 }

@@ -25,14 +25,17 @@ impl Key {
     /// The key for a secret of 32 bytes to 64 KiB. It must be random: a password can be guessed
     /// from one captured datagram.
     pub fn new(secret: &[u8]) -> Result<Self, Error> {
+        Self::sized(secret, "the secret's size in bytes")
+    }
+
+    fn sized(secret: &[u8], what: &'static str) -> Result<Self, Error> {
         if !SECRET_SIZES.contains(&secret.len()) {
-            let what = "the secret's size in bytes";
             return Err(Error::Range { what, value: secret.len(), range: SECRET_SIZES });
         }
         Ok(Self::extract(secret))
     }
 
-    /// The key for the secret in a file. If that is text, then a byte order mark, the ends of
+    /// The key for the secret in a file. If that is UTF-8, then a byte order mark, the ends of
     /// lines and the space around them are no part of it, as editors change them.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut bytes = Vec::new();
@@ -41,7 +44,12 @@ impl Key {
         match str::from_utf8(&bytes) {
             Ok(text) if SECRET_SIZES.contains(&text.len()) => {
                 let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-                Self::new(lines.collect::<String>().as_bytes())
+                let what =
+                    "the secret's size in bytes, without line ends and the space around lines,";
+                Self::sized(lines.collect::<String>().as_bytes(), what)
+            }
+            _ if bytes.len() > *SECRET_SIZES.end() => {
+                Self::sized(&bytes, "the part of the file that was read")
             }
             _ => Self::new(&bytes),
         }

@@ -391,9 +391,31 @@ fn nothing_lost(run: &Run, _: &Views<'_>) -> Verdict {
     Ok(())
 }
 
-/// Whether so few processes have been replaced that each majority has one that never was.
+/// Whether the group has never had to start anew: either each majority has a process that was never
+/// replaced, or each primary view with a replacement had a majority that had been in an earlier one.
 fn remembers(run: &Run) -> bool {
+    let had_votes = |view: &Stay| {
+        let earlier = |stay: &Stay| stay.id.time < view.id.time && stay.casts().count() > 0;
+        let members = run.histories.iter().filter(|it| view.members.contains(&it.id));
+        members.filter(|it| it.stays.iter().any(earlier)).count() * 2 > run.group_size
+    };
+    let primaries = run.histories.iter().flat_map(|it| &it.stays).filter(|stay| stay.primary);
+    let mut whole: Vec<_> = primaries.filter(|stay| stay.members.len() >= run.group_size).collect();
+    whole.sort_by_key(|stay| stay.id);
+    let first = whole
+        .first()
+        .filter(|stay| {
+            run.histories
+                .iter()
+                .flat_map(|it| &it.stays)
+                .all(|other| !other.primary || other.id >= stay.id)
+        })
+        .map(|stay| &stay.members);
     run.histories.len().saturating_sub(run.group_size) * 2 < run.group_size
+        || whole.iter().all(|stay| {
+            first.is_some_and(|first| stay.members.iter().all(|id| first.contains(id)))
+                || had_votes(stay)
+        })
 }
 
 fn can_cast(stay: &Stay) -> bool {

@@ -3,12 +3,13 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use melange_group::{Event, MAX_MESSAGE};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 
 /// The size of each stream's buffer.
 const BUFFER: usize = 64 << 10;
@@ -16,26 +17,77 @@ const BUFFER: usize = 64 << 10;
 const UNPRINTED: u32 = 256 << 10;
 
 /// The lines of standard input, without their `\n`, in batches of those that came together.
-pub(crate) fn read() -> mpsc::Receiver<Result<Vec<Bytes>>> {
-    let (batches, receiver) = mpsc::channel(1);
-    thread::spawn(move || {
-        let (mut input, mut batch) =
-            (BufReader::with_capacity(BUFFER, io::stdin().lock()), Vec::new());
-        for number in 1u64.. {
-            match read_line(&mut input).with_context(|| format!("standard input, line {number}")) {
-                Ok(Some(line)) => batch.push(line),
-                Ok(None) => return,
-                Err(error) => return drop(batches.blocking_send(Err(error))),
+pub(crate) struct Input {
+    batches: mpsc::Receiver<Result<Vec<Bytes>>>,
+    /// How many batches have been started, and not yet taken.
+    owed: Arc<AtomicUsize>,
+    stopping: watch::Receiver<bool>,
+}
+
+impl Input {
+    pub(crate) fn start(stopping: watch::Receiver<bool>) -> Self {
+        let ((sender, batches), owed) = (mpsc::channel(1), Arc::<AtomicUsize>::default());
+        let input = Self { batches, owed: owed.clone(), stopping: stopping.clone() };
+        thread::spawn(move || {
+            let (mut input, mut batch) =
+                (BufReader::with_capacity(BUFFER, io::stdin().lock()), Vec::new());
+            for number in 1u64.. {
+                match read_line(&mut input)
+                    .with_context(|| format!("standard input, line {number}"))
+                {
+                    Ok(Some(line)) => {
+                        owed.fetch_add(batch.is_empty().into(), SeqCst);
+                        batch.push(line);
+                    }
+                    Ok(None) => return,
+                    Err(error) => return drop(sender.blocking_send(Err(error))),
+                }
+                // The next line is not there yet, and may never be.
+                if !input.buffer().contains(&b'\n')
+                    && (sender.blocking_send(Ok(std::mem::take(&mut batch))).is_err()
+                        || *stopping.borrow())
+                {
+                    return;
+                }
             }
-            // The next line is not there yet, and may never be.
-            if !input.buffer().contains(&b'\n')
-                && batches.blocking_send(Ok(std::mem::take(&mut batch))).is_err()
-            {
-                return;
-            }
-        }
-    });
-    receiver
+        });
+        input
+    }
+
+    /// Once the program is stopping, it gives only the lines that have been read.
+    pub(crate) async fn next(&mut self) -> Option<Result<Vec<Bytes>>> {
+        let batch = tokio::select! {
+            batch = self.batches.recv() => Some(batch),
+            _ = self.stopping.wait_for(|&stopping| stopping) => None,
+        };
+        let batch = match batch {
+            None if self.owed.load(SeqCst) != 0 => self.batches.recv().await,
+            other => other.flatten(),
+        };
+        batch.inspect(|batch| _ = self.owed.fetch_sub(batch.is_ok().into(), SeqCst))
+    }
+}
+
+/// Standard error for the member's warnings, which are lost rather than waited for.
+pub(crate) struct Warnings(std::sync::mpsc::SyncSender<Vec<u8>>);
+
+impl Warnings {
+    pub(crate) fn start() -> Arc<Self> {
+        let (sender, lines) = std::sync::mpsc::sync_channel::<Vec<u8>>(256);
+        thread::spawn(move || lines.iter().try_for_each(|line| io::stderr().write_all(&line)));
+        Arc::new(Self(sender))
+    }
+}
+
+impl Write for &Warnings {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let _ = self.0.try_send(line.into());
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn read_line(input: &mut impl BufRead) -> Result<Option<Bytes>> {

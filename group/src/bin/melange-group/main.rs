@@ -13,10 +13,10 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser};
 use melange_group::{Config, Event, Events, Group, Key, MAX_MEMBERS, Properties};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
-use crate::lines::Printer;
+use crate::lines::{Input, Printer, Warnings};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -66,7 +66,11 @@ struct Chat {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let Command::Chat(arguments) = Command::parse();
-    tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false).init();
+    tracing_subscriber::fmt()
+        .with_writer(Warnings::start())
+        .without_time()
+        .with_target(false)
+        .init();
     match chat(&arguments).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -92,19 +96,28 @@ async fn chat(arguments: &Chat) -> Result<()> {
     let (group, events) = melange_group::join(config)?;
 
     let (enough, gathered) = oneshot::channel();
-    let mut printing = std::pin::pin!(print(events, arguments.wait, enough));
-    let result = tokio::select! {
-        () = stop() => Ok(()),
-        Err(error) = cast(&group, gathered) => Err(error),
+    let mut printing = std::pin::pin!(print(events, arguments, enough));
+    let (stopping, is_stopping) = watch::channel(false);
+    let caster = group.clone();
+    let mut casting = tokio::spawn(async move { cast(&caster, gathered, is_stopping).await });
+    let failed = tokio::select! {
+        () = stop() => None,
+        ended = &mut casting => Some(ended?),
         printed = &mut printing => {
             // The events have been dropped, so the member is leaving.
             let _ = timeout(patience, group.leave()).await;
             return printed;
         }
     };
+    stopping.send_replace(true);
+    let leaving = async {
+        let cast = if let Some(failed) = failed { failed } else { casting.await? };
+        group.leave().await;
+        cast
+    };
     tokio::select! {
-        left = timeout(patience, async { tokio::join!(group.leave(), printing).1 }) => match left {
-            Ok(printed) => result.and(printed),
+        left = timeout(patience, async { tokio::join!(leaving, printing) }) => match left {
+            Ok((cast, printed)) => cast.and(printed),
             Err(_) => bail!("stopped before all lines were delivered: some member's output is not being read"),
         },
         () = stop() => bail!("stopped before all lines were delivered"),
@@ -130,28 +143,48 @@ fn configure(arguments: &Chat) -> Result<Config> {
     Ok(config)
 }
 
-async fn cast(group: &Group, gathered: oneshot::Receiver<()>) -> Result<()> {
-    if gathered.await.is_ok() {
-        let mut input = lines::read();
-        while let Some(lines) = input.recv().await {
+/// Casts the lines, and ends only at an error or when the program is stopping.
+async fn cast(
+    group: &Group,
+    gathered: oneshot::Receiver<()>,
+    mut stopping: watch::Receiver<bool>,
+) -> Result<()> {
+    let may_start = tokio::select! { gathered = gathered => gathered.is_ok(), _ = stopping.changed() => return Ok(()) };
+    if may_start {
+        let mut input = Input::start(stopping.clone());
+        while let Some(lines) = input.next().await {
             for line in lines? {
                 group.cast(line).await?;
             }
         }
     }
+    stopping.wait_for(|&stopping| stopping).await?;
     Ok(())
 }
 
-async fn print(mut events: Events, wanted: usize, enough: oneshot::Sender<()>) -> Result<()> {
-    let (printer, mut enough) = (Printer::start(), Some(enough));
+async fn print(mut events: Events, arguments: &Chat, enough: oneshot::Sender<()>) -> Result<()> {
+    let (printer, mut enough, mut unanswered) =
+        (Printer::start(), Some(enough), !arguments.peer.is_empty());
+    let mut patience = std::pin::pin!(tokio::time::sleep(
+        Duration::from_millis(arguments.timeout).saturating_mul(3)
+    ));
     loop {
-        let event = tokio::select! { biased; event = events.next() => event, () = printer.stopped() => None };
+        let event = tokio::select! {
+            biased;
+            event = events.next() => event,
+            () = printer.stopped() => None,
+            () = &mut patience, if unanswered => {
+                tracing::warn!("no peer has answered yet: none runs, or they have another key or name");
+                unanswered = false;
+                continue;
+            }
+        };
         let Some(event) = event else { break };
-        if let Event::View(view) = &event
-            && let Some(enough) = enough.take_if(|_| view.members().len() >= wanted)
-        {
+        if let Event::View(view) = &event {
+            unanswered &= view.members().len() == 1;
             // It fails only while the program stops.
-            let _ = enough.send(());
+            let _ =
+                enough.take_if(|_| view.members().len() >= arguments.wait).map(|it| it.send(()));
         }
         if !printer.print(event).await {
             break;

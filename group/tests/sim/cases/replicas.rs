@@ -1,6 +1,6 @@
 //! State transfer and the primary partition.
 
-use melange_group::{Error, Event, Properties};
+use melange_group::{Error, Event, Properties, StateVersion};
 use melange_sim::Link;
 
 use super::{group, world};
@@ -87,7 +87,7 @@ fn of_new_members_the_one_with_a_later_version_gives_its_state_and_else_the_olde
             World::new(seed, 2, Properties::default() | Properties::XFER, Link::default());
         world.start(0);
         world.run(TIMEOUT);
-        world.config.state_version = version;
+        world.config.state_version.casts = version;
         world.start(1);
         world.assert_sound();
         let replaced = |host| {
@@ -107,4 +107,36 @@ fn what_a_majority_agreed_outweighs_any_number_of_casts_that_a_minority_did_not(
     world.network.cut_off([]);
     world.assert_sound();
     assert_eq!(world.process(2).history.states().1, [(world.process(0).history.id, 0)]);
+}
+
+#[test]
+fn a_stale_survivor_does_not_overwrite_what_a_majority_had_on_disk() {
+    let mut world = group(3, Properties::REPLICATED);
+    assert!(world.cast(2, 10));
+    world.run(100 * MS);
+    world.network.cut_off([2]);
+    world.run(2 * TIMEOUT);
+    assert!(world.view(0).is_primary() && world.cast(0, 10));
+    let mut saved = StateVersion { epoch: 0, casts: 1 };
+    saved.count(world.view(0), 1);
+    world.config.state_version = saved;
+    for host in 0..2 {
+        world.crash(host);
+        world.start(host);
+    }
+    world.network.cut_off([]);
+    assert!(
+        world.run_until(40 * TIMEOUT, |world| world.is_one_view() && world.view(0).is_primary())
+    );
+    world.run(TIMEOUT);
+    let replaced = |host| {
+        world
+            .process(host)
+            .history
+            .steps()
+            .filter(|(_, step)| matches!(step, Step::State(it) if it.is_empty()))
+            .count()
+    };
+    assert!(replaced(2) > 0 && world.view(0).id().time > saved.epoch);
+    assert!((0..2).all(|host| world.process(host).history.states().1.is_empty()));
 }
