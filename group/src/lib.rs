@@ -63,7 +63,3 @@ pub use rank::MAX_MEMBERS;
 pub use stack::MAX_MESSAGE;
 pub use transport::{Key, Transmit};
 pub use view::{Member, MemberId, View, ViewId};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/groups.md")]
-struct Guide;

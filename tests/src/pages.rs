@@ -26,3 +26,6 @@ struct Streams;
 
 #[doc = include_str!("../../docs/from-etherparse.md")]
 struct FromEtherparse;
+
+#[doc = include_str!("../../docs/groups.md")]
+struct Groups;

@@ -65,7 +65,7 @@ struct Chat {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Command::Chat(arguments) = Command::parse();
+    let Command::Chat(arguments) = melange_usage::parse();
     tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_target(false).init();
     match chat(&arguments).await {
         Ok(()) => ExitCode::SUCCESS,
