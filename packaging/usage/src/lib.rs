@@ -58,8 +58,12 @@ pub fn try_matches(command: Command) -> Result<ArgMatches, Error> {
 fn print_completions(shell: Shell, mut command: Command) -> io::Result<()> {
     // The generator panics if its output fails.
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut command, name, &mut script);
-    io::stdout().write_all(&script)
+    clap_complete::generate(shell, &mut command, &name, &mut script);
+    // For bash, clap_complete 4.6 spells a name with a hyphen in two ways, so no subcommand matches.
+    let (wrong, right) = (name.replace('-', "__subcmd__"), name.replace('-', "__"));
+    let script = String::from_utf8_lossy(&script);
+    let script = if shell == Shell::Bash { script.replace(&wrong, &right).into() } else { script };
+    io::stdout().write_all(script.as_bytes())
 }
 
 #[expect(clippy::unnecessary_debug_formatting, reason = "a name is escaped for the terminal")]
