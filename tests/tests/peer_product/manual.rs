@@ -22,7 +22,7 @@ struct Scene {
 fn scene(page: &str) -> Scene {
     let showing = |shows| Scene { shows, ..Scene::default() };
     match page {
-        "command" => showing(&["example.com\n"]),
+        "command" => showing(&["\nexample.com.\n"]),
         "dns" | "dns-proxy" => showing(&["2001:db8::80"]),
         "dns-fleet" => showing(&["RRSIG", "DS"]),
         "from-nsd" => showing(&["10 mail.example.org."]),
@@ -114,7 +114,9 @@ fn run(page: &Path) -> usize {
         .status()
         .unwrap();
     let printed = fs::read_to_string(printed).unwrap();
-    assert!(status.success(), "{}: {status}\n{printed}", page.display());
+    let lines: Vec<_> = printed.lines().collect();
+    let end = lines[lines.len().saturating_sub(25)..].join("\n");
+    assert!(status.success(), "{}: {status}\n{end}", page.display());
     commands.len()
 }
 

@@ -33,6 +33,11 @@ pub(super) fn add(soak: &mut Soak<'_>) {
         ask(soak, name, address, format!("TXT {text} {text} {text}"));
         abuse(soak, name, address);
     }
+    // The server keeps its latest 8 MiB of answers, which the load alone would take minutes to fill.
+    let asker = Asker::new(([127, 0, 0, 1], 53).into());
+    for any in 0..12_000 {
+        asker.ask(&query(&format!("first{any}.wild.example TXT +edns"))).unwrap();
+    }
     soak.load("dns serve: a reload", 5000, move |_| {
         kill(Pid::from_raw(server.cast_signed()), Signal::SIGHUP).unwrap();
     });

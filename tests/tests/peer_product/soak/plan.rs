@@ -49,8 +49,11 @@ pub(super) fn add(soak: &mut Soak<'_>) {
         let (command, n) = rng.choice(&mut questions).unwrap();
         assert_eq!(output(command), format!("(n2, {})\n", *n * *n));
     });
+    // Damaged code that is still valid is cached, up to 16 MiB. So the same packets come round again.
+    let mut rng = fastrand::Rng::with_seed(1);
+    let packets: Vec<_> = (0..1000).map(|_| damaged(&samples, &mut rng)).collect();
     soak.load("plan: a damaged packet, to a link or to the applications' port", 5, move |rng| {
         let port = rng.choice([4001, 4002, 3321]).unwrap();
-        n3.send_to(&damaged(&samples, rng), ("127.0.0.1", port)).unwrap();
+        n3.send_to(rng.choice(&packets).unwrap(), ("127.0.0.1", port)).unwrap();
     });
 }
