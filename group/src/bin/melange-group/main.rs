@@ -65,7 +65,7 @@ struct Chat {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Command::Chat(arguments) = Command::parse();
+    let Command::Chat(arguments) = melange_usage::parse();
     tracing_subscriber::fmt()
         .with_writer(Warnings::start())
         .without_time()

@@ -167,7 +167,7 @@ fn members_that_cast_faster_than_they_read_starve_neither_themselves_nor_each_ot
         for turn in 0..1200 {
             let count = world.at(turn % 2, |it| {
                 (0..2).for_each(|_| drop(it.endpoint.poll_event()));
-                (0..).take_while(|_| it.endpoint.cast(vec![0; 10_000].into()).is_ok()).count()
+                (0..10_000).take_while(|_| it.endpoint.cast(vec![0; 10_000].into()).is_ok()).count()
             });
             // By then, both have as much unread as they may.
             taken[turn % 2] += if turn > 400 { count.unwrap() } else { 0 };
