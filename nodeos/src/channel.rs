@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use melange_filter::{Checked, LinkType};
+use melange_protocols::ethernet::Ethernet;
 
 use crate::{Error, MacAddr, Spec};
 
@@ -130,7 +131,7 @@ pub struct Filter {
 
 type Selects = dyn Fn(&[u8]) -> bool + Send + Sync;
 
-pub(crate) const ETHERNET_HEADER: usize = 14;
+pub(crate) const ETHERNET_HEADER: usize = Ethernet::MIN_SIZE;
 
 impl Filter {
     /// Checks the proof in a file from `mpl filter compile`, and loads its code. The file may come

@@ -124,9 +124,6 @@ mpl! {
 }
 
 impl Block<'_> {
-    /// No block is shorter, and this much of a section's first block shows its byte order.
-    pub const MIN_SIZE: usize = 12;
-
     /// The byte order of the section that starts with `bytes`, if one does.
     pub fn section_order(bytes: &[u8]) -> Option<ByteOrder> {
         [ByteOrder::Little, ByteOrder::Big]

@@ -9,14 +9,12 @@ use super::memo::Memo;
 use super::request::Request;
 use super::{BATCH, Client, CookieSecret, Handled, Query, RateLimit, Response, Source, Transport};
 use crate::wire::{
-    Class, Compression, DnsHeadBuilder, DnsHeader, EdnsBuilder, EdnsOptionBodyBuilder,
+    Class, Compression, DnsHeadBuilder, DnsHeader, Edns, EdnsBuilder, EdnsOptionBodyBuilder,
     MessageWriter, Name, Opcode, Rcode, Section, Type,
 };
 
 /// What a client without EDNS takes, and the least that any may ask for.
 pub(crate) const PLAIN_SIZE: u16 = 512;
-/// The size of an OPT record without options.
-const OPT_SIZE: usize = 11;
 const COOKIE_SIZE: usize = 28;
 /// The high bits of the response code BADVERS.
 pub(crate) const BAD_VERSION: u8 = 1;
@@ -192,11 +190,9 @@ impl Responder {
             .is_some_and(|(secret, (own, server))| secret.accepts(own, server, address, self.now));
         let cookie = cookies
             .and_then(|(secret, (own, _))| Some((own, secret.make(own, address, self.now)?)));
-        let room = limit.saturating_sub(
-            request
-                .edns
-                .map_or(0, |_| if cookie.is_some() { OPT_SIZE + COOKIE_SIZE } else { OPT_SIZE }),
-        );
+        let room = limit.saturating_sub(request.edns.map_or(0, |_| {
+            if cookie.is_some() { Edns::MIN_SIZE + COOKIE_SIZE } else { Edns::MIN_SIZE }
+        }));
 
         let mut writer = MessageWriter::new(buffer, &mut self.names).ok()?;
         request

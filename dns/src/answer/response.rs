@@ -1,7 +1,7 @@
 //! A response that is being filled.
 
 use arrayvec::ArrayVec;
-use mpl_runtime::{Build, BuildError, Packet};
+use mpl_runtime::{Build, BuildError};
 
 use super::memo::{AnswerBuilder, Memo};
 use super::{Query, Source};
@@ -132,7 +132,7 @@ impl<'w> Response<'w> {
         let is_whole = !self.abridged && !self.truncated && self.rcode != Rcode::SERV_FAIL;
         let (memo, _) = self.shared.as_mut().filter(|_| is_whole)?;
         let own = asked.as_wire()?.len().checked_sub(common.as_wire()?.len())?;
-        let floor = own.checked_add(<Dns<'_> as Packet>::SHAPE.min_size)?;
+        let floor = own.checked_add(Dns::MIN_SIZE)?;
         let mut pointers = ArrayVec::<u16, 128>::new();
         self.writer
             .pointers_since(self.empty, floor)?

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mpl_runtime::{Build, Packet, mpl};
+use mpl_runtime::{Build, mpl};
 
 use super::request::Key;
 use crate::wire::{
@@ -67,7 +67,7 @@ pub(super) fn of_reply(key: Key<'_>, reply: &Dns<'_>, now: Duration) -> Option<V
     for record in required().chain(message.additionals()) {
         lifetime = lifetime.min(record.ttl());
         size = size.checked_add(record.as_bytes().len())?;
-        let tail = <Tail<'_> as Packet>::SHAPE.min_size.checked_add(record.length().into())?;
+        let tail = Tail::MIN_SIZE.checked_add(record.length().into())?;
         tails.push(u16::try_from(size.checked_sub(tail)?).ok()?);
     }
     let entry = EntryBuilder {

@@ -1,6 +1,6 @@
 //! A client's message: whether it is forwarded, and the response that suits its sender.
 
-use mpl_runtime::{Build, Packet, Writer, mpl};
+use mpl_runtime::{Build, Writer, mpl};
 
 use super::entry::Entry;
 use crate::answer::{self, BAD_VERSION, PLAIN_SIZE};
@@ -24,7 +24,7 @@ mpl! {
 }
 
 /// Room for any [`Key`].
-pub(super) type KeyRoom = [u8; <Key<'_> as Packet>::SHAPE.min_size + Name::MAX_SIZE];
+pub(super) type KeyRoom = [u8; Key::MIN_SIZE + Name::MAX_SIZE];
 
 impl<'k> Key<'k> {
     pub(super) fn question(&self) -> Option<QuestionBuilder<'k>> {
@@ -144,9 +144,9 @@ impl<'q> Request<'q> {
         };
         buffer
             .min(limit.into())
-            .saturating_sub(<Dns<'_> as Packet>::SHAPE.min_size)
+            .saturating_sub(Dns::MIN_SIZE)
             .saturating_sub(self.question.map_or(0, |question| question.as_bytes().len()))
-            .saturating_sub(self.edns.map_or(0, |_| <Edns<'_> as Packet>::SHAPE.min_size))
+            .saturating_sub(self.edns.map_or(0, |_| Edns::MIN_SIZE))
     }
 
     /// Gives the size of the response, and the records in it.

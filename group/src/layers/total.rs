@@ -14,9 +14,6 @@ use mpl_runtime::mpl;
 use crate::rank::{PerRank, Rank};
 use crate::stack::{Context, Layer, Message, Mode, Name, Short, Signal, Verdict};
 
-/// The size of a [`Stamp`].
-pub(crate) const STAMP: usize = 8;
-
 mpl! {
     pub(crate) packet Stamp {
         /// How far the stamp is past the sender's last.

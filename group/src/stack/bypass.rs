@@ -47,7 +47,11 @@ impl Short {
     /// The size of that message.
     #[inline]
     pub(crate) fn len(&self, cx: &Context) -> usize {
-        self.payload.len().saturating_add(if cx.has(Properties::TOTAL) { total::STAMP } else { 0 })
+        self.payload.len().saturating_add(if cx.has(Properties::TOTAL) {
+            total::Stamp::MIN_SIZE
+        } else {
+            0
+        })
     }
 }
 

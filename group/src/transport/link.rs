@@ -13,8 +13,8 @@ use crate::rank::{PerRank, Rank, Ranks};
 use crate::stack::Charter;
 use crate::{Properties, Refusal};
 
-/// The size of an envelope on a link.
-const ENVELOPE: usize = 8;
+/// The size of an envelope on a link, which is the shorter kind.
+const ENVELOPE: usize = Envelope::MIN_SIZE;
 /// The most datagrams, and bytes, that Linux takes in one call.
 const RUN: (usize, usize) = (64, 65_000);
 /// The most zeros that are added to a full datagram so that it can stay in a run.

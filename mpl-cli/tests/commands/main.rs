@@ -96,7 +96,8 @@ fn frames_from_a_pipe_are_shown_as_they_come_and_a_closed_output_ends_it_quietly
     let mut input = child.stdin.take().unwrap();
     input.write_all(&tour()).unwrap();
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().take(28).count(), 28);
-    input.write_all(&tour()[24..]).unwrap();
+    // Another test's child may hold the output open for a moment, between its fork and its exec.
+    assert!((0..10_000).any(|_| input.write_all(&tour()[24..]).is_err()), "it reads on");
     let done = child.wait_with_output().unwrap();
     assert!(done.status.success() && done.stderr.is_empty());
 }

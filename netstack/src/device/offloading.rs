@@ -11,7 +11,7 @@ use crate::{Frame, Offload};
 
 const NATIVE: ByteOrder =
     if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
-const HEADER: usize = 10;
+const HEADER: usize = Virtio::MIN_SIZE;
 const NEEDS_CHECKSUM: u8 = 1;
 /// Where TCP's header has its checksum.
 const CHECKSUM_AT: u16 = 16;

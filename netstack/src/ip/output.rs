@@ -3,14 +3,12 @@
 use std::net::IpAddr;
 
 use melange_protocols::ipv4::Ipv4Builder;
-use melange_protocols::ipv6::{Ipv6Builder, Ipv6FragmentBuilder};
+use melange_protocols::ipv6::{Ipv6Builder, Ipv6Fragment, Ipv6FragmentBuilder};
 use mpl_runtime::Build;
 
 use super::{Ip, IpProtocol, header_size, least_mtu};
 use crate::link::Link;
 use crate::{Address, Envelope, Error, Protocol, Secret, Time};
-
-const FRAGMENT_HEADER: usize = 8;
 
 /// How a packet stands to fragmentation.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +55,7 @@ impl<L: Link> Ip<L> {
         let &Envelope { src, dst, .. } = envelope;
         let bytes = IpAddr::pseudo_header(src, dst).around(payload).to_bytes()?;
         let (counted, added) =
-            if dst.is_ipv4() { (header_size(dst), 0) } else { (0, FRAGMENT_HEADER) };
+            if dst.is_ipv4() { (header_size(dst), 0) } else { (0, Ipv6Fragment::MIN_SIZE) };
         if bytes.len() > u16::MAX.saturating_sub(counted).into() {
             return Err(Error::TooLarge);
         }

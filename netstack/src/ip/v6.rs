@@ -16,7 +16,7 @@ use crate::protocol::tail;
 const MAX_EXTENSIONS: usize = 8;
 /// Where the fixed header names the next, and where that starts.
 const NEXT_HEADER_AT: usize = 6;
-const HEADER: usize = 40;
+const HEADER: usize = Ipv6::MIN_SIZE;
 
 /// What follows the extension headers that a host can step over.
 #[derive(Clone, Copy)]

@@ -13,7 +13,7 @@ use crate::protocol::tail;
 use crate::{Address, Endpoint, Envelope, Marks, Network, Offload, Time};
 
 /// The size of a header without options, and of each option with its padding.
-pub(super) const HEADER: usize = 20;
+pub(super) const HEADER: usize = wire::Tcp::MIN_SIZE;
 pub(super) const TIMESTAMPS: usize = 12;
 const PROTOCOL: u8 = 6;
 

@@ -3,7 +3,7 @@
 use mpl_runtime::Build;
 
 use super::{DomainId, Kernel};
-use crate::anep::AnepHeadBuilder;
+use crate::anep::{Anep, AnepHeadBuilder};
 use crate::bucket::Bucket;
 use crate::queue::OVERHEAD;
 use crate::spec::Layer;
@@ -11,7 +11,6 @@ use crate::{Address, Clock, Error, OutputId};
 
 /// The most that one domain may have in the outbox.
 const BACKLOG: usize = 8 << 20;
-const ANEP_HEADER: usize = 8;
 
 /// What a domain has sent and reserved.
 #[derive(Default)]
@@ -81,7 +80,7 @@ impl Kernel {
             return Err(Error::OverRate);
         }
 
-        let (layer, mut room) = (outlet.output.spec.layer, [0; ANEP_HEADER]);
+        let (layer, mut room) = (outlet.output.spec.layer, [0; Anep::MIN_SIZE]);
         let header = match layer {
             Layer::Udp { anep: Some(type_id), .. } => anep_header(type_id, payload, &mut room)?,
             _ => &[],
@@ -107,7 +106,7 @@ impl Kernel {
 /// The header alone, so that the payload is copied only once.
 fn anep_header<'r>(type_id: u16, payload: &[u8], room: &'r mut [u8]) -> Result<&'r [u8], Error> {
     let length =
-        u16::try_from(payload.len().saturating_add(ANEP_HEADER)).or(Err(Error::TooLarge))?;
+        u16::try_from(payload.len().saturating_add(Anep::MIN_SIZE)).or(Err(Error::TooLarge))?;
     let header = AnepHeadBuilder { type_id, length, ..Default::default() }.build(room);
     header.map(|header| &*header).or(Err(Error::TooLarge))
 }

@@ -17,8 +17,6 @@ use crate::{BuiltIn, Exception, Host};
 
 /// The largest resource bound.
 pub const MAX_BOUND: u32 = 10_000_000;
-/// What a packet takes beyond its names and its chunk.
-const HEADER: usize = 24;
 const LONGEST_PAUSE: Duration = Duration::from_millis(1600);
 
 /// What a packet inherits from its parent.
@@ -59,7 +57,7 @@ impl<'a> Origin<'a> {
 
     /// The size of a packet's header.
     pub(crate) fn overhead(&self, route: &str) -> usize {
-        HEADER.saturating_add(route.len()).saturating_add(self.handler.len())
+        PlanPacket::MIN_SIZE.saturating_add(route.len()).saturating_add(self.handler.len())
     }
 
     pub(crate) fn packet(

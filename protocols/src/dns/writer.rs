@@ -1,6 +1,6 @@
 //! A message that is written a record at a time, until it is full.
 
-use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Packet, Writer};
+use mpl_runtime::{Build, BuildError, BuildErrorKind, Checkpoint, Context, Writer};
 
 use super::compression::{Pointer, PointerEditor};
 use super::{Compression, Dns, DnsHeadBuilder};
@@ -50,7 +50,7 @@ impl<'w> MessageWriter<'w> {
         let mut writer = Writer::new(buffer);
         names.rewind(0);
         writer.set_context(names);
-        writer.put(&[0; <Dns<'_> as Packet>::SHAPE.min_size])?;
+        writer.put(&[0; Dns::MIN_SIZE])?;
         Ok(Self { writer, counts: [0; 4] })
     }
 

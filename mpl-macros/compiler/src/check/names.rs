@@ -8,8 +8,10 @@ use syn::ext::IdentExt;
 use crate::diagnostics::Diagnostics;
 use crate::ir::{Kind, Packet, Spec, constant_name, suffixed};
 
-/// Methods of views, editors and builders.
-const METHODS: [&str; 13] = [
+/// Methods and constants of views, editors and builders.
+const METHODS: [&str; 15] = [
+    "DESCRIPTOR",
+    "MIN_SIZE",
     "adjust_pseudo_header",
     "as_bytes",
     "cut_off",

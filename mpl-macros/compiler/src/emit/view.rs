@@ -28,6 +28,9 @@ impl Emitter<'_> {
                 /// The spec as data, for tools that work on any packet.
                 pub const DESCRIPTOR: &'static @Descriptor = <#marker as @Packet>::DESCRIPTOR;
 
+                /// The bytes that every such packet has, whatever its lengths and tags say.
+                pub const MIN_SIZE: usize = <#marker as @Packet>::SHAPE.min_size;
+
                 /// Validates the packet at the start of `bytes`. What follows it is ignored.
                 #[inline]
                 pub fn parse(bytes: &'a [u8], #params) -> @Result<Self, @Error> {
