@@ -33,6 +33,7 @@ mod error;
 pub mod gate;
 pub mod keys;
 #[cfg(all(feature = "cli", target_os = "linux"))]
+#[doc(hidden)]
 pub mod programs;
 #[cfg(feature = "tokio")]
 pub mod server;

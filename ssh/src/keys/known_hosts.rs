@@ -105,7 +105,7 @@ impl KnownHosts {
 
     fn read(text: &str, file: &str) -> Self {
         let entry = |(line, number): (&str, usize)| {
-            let (first, rest) = line.trim().split_once([' ', '\t'])?;
+            let (first, rest) = super::without_bom(line).trim().split_once([' ', '\t'])?;
             let (marker, (hosts, key)) = match first.to_ascii_lowercase().as_str() {
                 "@cert-authority" => (Marker::Authority, rest.trim().split_once([' ', '\t'])?),
                 "@revoked" => (Marker::Revoked, rest.trim().split_once([' ', '\t'])?),
@@ -119,7 +119,7 @@ impl KnownHosts {
                 place: format!("{file}:{number}"),
             })
         };
-        Self { entries: super::without_bom(text).lines().zip(1..).filter_map(entry).collect() }
+        Self { entries: text.lines().zip(1..).filter_map(entry).collect() }
     }
 
     /// Adds a line that trusts `key` for a host to the file at `path`, which is made if it is missing.

@@ -5,6 +5,7 @@ mod known_hosts;
 mod private;
 mod public;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -50,8 +51,16 @@ fn load<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, KeyError>) -> Resu
     let bytes =
         fs::read(path).map(Zeroizing::new).map_err(|error| KeyError::Unreadable(error.kind()));
     bytes
-        .and_then(|bytes| parse(&String::from_utf8_lossy(&bytes)))
+        .and_then(|bytes| parse(&text(&bytes)?))
         .map_err(|cause| KeyError::InFile(path.into(), cause.into()))
+}
+
+/// A comment may be in any encoding that ASCII is part of.
+pub(crate) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, KeyError> {
+    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        return Err(KeyError::Malformed("it is in UTF-16; save it as UTF-8"));
+    }
+    Ok(String::from_utf8_lossy(bytes))
 }
 
 fn without_bom(text: &str) -> &str {

@@ -186,8 +186,14 @@ fn known_hosts_finds_the_lines_that_ssh_keygen_does() {
         ];
         let text = hosts.map(|hosts| format!("{hosts} {key} a comment\n\n")).concat() + &hashed;
         fs::write(lab.path("known"), &text).unwrap();
-        let messy =
-            format!("\u{feff}{}junk\nb.example ssh-ed25519 !!!\n", text.replace('\n', "\r\n"));
+        let messy = format!(
+            "\u{feff}{}junk\nb.example ssh-ed25519 !!!\n",
+            text.replace('\n', "\r\n\u{feff}")
+        );
+        let wide: Vec<_> = messy.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        fs::write(lab.path("wide"), wide).unwrap();
+        let error = KnownHosts::load([lab.path("wide")]).unwrap_err().to_string();
+        assert!(error.ends_with("wide: it is in UTF-16; save it as UTF-8"), "{error}");
         for host in [
             "a.example",
             "b.example",

@@ -62,8 +62,14 @@ pub(super) async fn gather(target: &Target, agent: Option<&Agent>) -> Result<Vec
                 }),
         };
         named.extend(public.or_else(|| public_half(&path)).map(Credential::Key));
-        let own_certificate =
-            || Certificate::load(format!("{}-cert.pub", path.trim_end_matches(".pub"))).ok();
+        let own_certificate = || {
+            let loaded = Certificate::load(format!("{}-cert.pub", path.trim_end_matches(".pub")));
+            let missing = KeyError::Unreadable(ErrorKind::NotFound);
+            if let Some(error) = loaded.as_ref().err().filter(|error| *error.cause() != missing) {
+                log!(Info, "{error}");
+            }
+            loaded.ok()
+        };
         named.extend(
             own_certificate()
                 .filter(|_| !options.is_given("certificatefile"))

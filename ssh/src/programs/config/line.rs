@@ -114,7 +114,7 @@ pub(crate) fn read(source: impl Read) -> io::Result<String> {
     if source.take(MAX_FILE).read_to_end(&mut bytes)? as u64 == MAX_FILE {
         return Err(io::Error::other("it has 64 MiB or more"));
     }
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into())
+    Ok(crate::keys::text(&bytes).map_err(io::Error::other)?.trim_start_matches('\u{feff}').into())
 }
 
 /// The text at `path`.

@@ -107,7 +107,7 @@ pub(super) fn serve(
                     .map_err(|_| error)
                     .context("a request is damaged, or has more than 256 KiB")?;
                 let size = (header.length() as usize).saturating_add(4);
-                ensure!(size >= 9 && size <= bytes.len(), error);
+                ensure!(size >= header.as_bytes().len() && size <= bytes.len(), error);
                 requests::status(
                     header.id(),
                     SftpStatus::BAD_MESSAGE,
