@@ -391,10 +391,38 @@ impl Descriptor {
         self.scope.fields.iter().find(|field| field.name() == name)
     }
 
+    /// The first byte of the field called `name`, for a constant: `Tcp::DESCRIPTOR.offset("checksum")`.
+    ///
+    /// # Panics
+    ///
+    /// Unless there is such a field outside any arm, at the same place in every packet. In a
+    /// constant, that is an error of the build.
+    #[expect(clippy::panic, reason = "the name is the programmer's, and no input")]
+    pub const fn offset(&self, name: &str) -> usize {
+        let mut fields = self.scope.fields;
+        while let [field, rest @ ..] = fields {
+            if let Some(bit) = field.position
+                && is_same(field.name().as_bytes(), name.as_bytes())
+            {
+                return bit / 8;
+            }
+            fields = rest;
+        }
+        panic!("the packet has no such field at a fixed place")
+    }
+
     /// Whether `args` are as many as the parameters, and each in range.
     pub fn accepts(&self, args: &[i128]) -> bool {
         let fits = |(param, arg): (&Param, &i128)| (param.min..=param.max).contains(arg);
         args.len() == self.params.len() && self.params.iter().zip(args).all(fits)
+    }
+}
+
+/// `==` is not for constants.
+const fn is_same(one: &[u8], other: &[u8]) -> bool {
+    match (one, other) {
+        ([first, one @ ..], [second, other @ ..]) => *first == *second && is_same(one, other),
+        _ => one.is_empty() && other.is_empty(),
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsRawFd, RawFd};
 
+use melange_protocols::tcp::Tcp;
 use mpl_runtime::{Build, ByteOrder, mpl};
 
 use super::{Device, Medium, Profile, Sealed, system, unless_lost};
@@ -13,8 +14,8 @@ const NATIVE: ByteOrder =
     if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
 const HEADER: usize = Virtio::MIN_SIZE;
 const NEEDS_CHECKSUM: u8 = 1;
-/// Where TCP's header has its checksum.
-const CHECKSUM_AT: u16 = 16;
+#[expect(clippy::cast_possible_truncation, reason = "a header is short")]
+const CHECKSUM_AT: u16 = Tcp::DESCRIPTOR.offset("checksum") as u16;
 
 mpl! {
     /// Linux's `virtio_net_hdr`, and the frame after it.

@@ -14,8 +14,9 @@ use crate::protocol::tail;
 
 /// The most extension headers that are stepped over; each kind should occur once.
 const MAX_EXTENSIONS: usize = 8;
-/// Where the fixed header names the next, and where that starts.
-const NEXT_HEADER_AT: usize = 6;
+const LENGTH_AT: usize = Ipv6::DESCRIPTOR.offset("length");
+const NEXT_HEADER_AT: usize = Ipv6::DESCRIPTOR.offset("next_header");
+const ROUTING_TYPE_AT: usize = Ipv6Routing::DESCRIPTOR.offset("kind");
 const HEADER: usize = Ipv6::MIN_SIZE;
 
 /// What follows the extension headers that a host can step over.
@@ -59,7 +60,7 @@ impl<L: Link> Ip<L> {
             return None;
         }
         if piece.is_uneven(packet.payload()) {
-            self.complain(now, &packet, Complaint::Field { code: 0, at: 4 });
+            self.complain(now, &packet, Complaint::Field { code: 0, at: LENGTH_AT });
             return None;
         }
         let whole = self.reassembly.add(now, piece, &packet)?;
@@ -110,7 +111,10 @@ pub(super) fn follow(packet: &[u8]) -> Result<Chain, Option<Complaint>> {
             IpProtocol::ROUTING => {
                 let header = Ipv6Routing::parse(rest).or(Err(None))?;
                 if header.segments_left() > 0 {
-                    return Err(Some(Complaint::Field { code: 0, at: chain.at.saturating_add(2) }));
+                    return Err(Some(Complaint::Field {
+                        code: 0,
+                        at: chain.at.saturating_add(ROUTING_TYPE_AT),
+                    }));
                 }
                 (header.next_header(), header.payload())
             }
