@@ -33,6 +33,8 @@ pub mod client;
 pub mod fleet;
 pub mod mdns;
 #[cfg(feature = "net")]
+mod pem;
+#[cfg(feature = "net")]
 pub mod proxy;
 #[cfg(feature = "net")]
 pub mod server;

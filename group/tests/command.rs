@@ -125,11 +125,8 @@ fn a_line_is_printed_as_it_was_sent() {
 fn a_stop_loses_no_line_that_was_read() {
     let [one, other] = addresses(5);
     // It fits one write to the pipe, and one read.
-    let mut sender = Chat::start(
-        &format!("--bind {one} --wait 2 --timeout 10000"),
-        SECRET,
-        b"x\n".repeat(20_000),
-    );
+    let mut sender =
+        Chat::start(&format!("--bind {one} --wait 2 --timeout 10s"), SECRET, b"x\n".repeat(20_000));
     let receiver = Chat::start(&format!("--bind {other} --peer {one}"), SECRET, Vec::new());
     sender.printed(1);
     assert!(sender.stop().success());
@@ -141,7 +138,7 @@ fn a_peer_with_another_secret_is_named() {
     let [one, other] = addresses(3);
     let chat = Chat::start(&format!("--bind {one}"), SECRET, Vec::new());
     let stranger = Chat::start(
-        &format!("--bind {other} --peer {one} --timeout 100"),
+        &format!("--bind {other} --peer {one} --timeout 100ms"),
         &SECRET.repeat(2),
         Vec::new(),
     );

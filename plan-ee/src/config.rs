@@ -14,6 +14,8 @@ use toml::Spanned;
 use crate::wire::application;
 use crate::{Allowance, Hosts, Neighbour, PublicKey, Rip, Settings, printable};
 
+/// The newest format of the file.
+const VERSION: u32 = 1;
 /// The name of the interface for applications.
 const APPLICATIONS: &str = "applications";
 
@@ -23,14 +25,15 @@ const APPLICATIONS: &str = "applications";
 pub struct Error(String);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(deny_unknown_fields)]
 struct File {
+    version: Option<Spanned<u32>>,
     name: Spanned<String>,
     hosts: Spanned<PathBuf>,
     applications: Option<Spanned<String>>,
     #[serde(default)]
     allowed_keys: Vec<Spanned<String>>,
-    state: Option<PathBuf>,
+    state_dir: Option<PathBuf>,
     gateway: Option<Spanned<String>>,
     #[serde(default)]
     routes: std::collections::BTreeMap<Spanned<String>, Spanned<String>>,
@@ -43,7 +46,7 @@ struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(deny_unknown_fields)]
 struct RipTable {
     enabled: Option<bool>,
     period: Option<Spanned<String>>,
@@ -51,7 +54,7 @@ struct RipTable {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(deny_unknown_fields)]
 struct LimitsTable {
     steps: Option<u32>,
     steps_per_byte: Option<u16>,
@@ -60,7 +63,7 @@ struct LimitsTable {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[serde(deny_unknown_fields)]
 struct LinkTable {
     udp: Option<Spanned<String>>,
     tap: Option<Spanned<String>>,
@@ -84,6 +87,10 @@ pub fn open(path: &Path) -> Result<(Driver, Settings), Error> {
     let source = Source { path, text: &text };
     let file: File = toml::from_str(&text)
         .map_err(|error| source.at(error.span().map_or(0, |it| it.start), &error.message()))?;
+    if let Some(version) = file.version.as_ref().filter(|version| *version.get_ref() != VERSION) {
+        let cause = format!("this program reads version {VERSION} of the file");
+        return Err(source.at(version.span().start, &cause));
+    }
     let folder = path.parent().unwrap_or(path);
 
     let hosts_path = folder.join(file.hosts.get_ref());
@@ -102,7 +109,8 @@ pub fn open(path: &Path) -> Result<(Driver, Settings), Error> {
         .iter()
         .map(|key| source.read(key, PublicKey::from_str))
         .collect::<Result<_, _>>()?;
-    let state = file.state.map_or_else(|| path.with_extension("state"), |state| folder.join(state));
+    let state =
+        file.state_dir.map_or_else(|| path.with_extension("state"), |state| folder.join(state));
     settings.state = (!settings.keys.is_empty()).then_some(state);
     settings.allowance = file.limits.allowance();
     let period = file

@@ -32,5 +32,5 @@ fn a_bom_crlf_tabs_and_no_last_newline_change_no_file() {
     let mut node = plan("node --config n1.toml").spawn().unwrap();
     let said = BufReader::new(node.stderr.take().unwrap()).lines().next();
     node.kill().and_then(|()| node.wait()).unwrap();
-    assert_eq!(said.unwrap().unwrap(), "melange-plan: n1 is up, with 1 neighbours");
+    assert_eq!(said.unwrap().unwrap(), "melange-plan: n1 is up; neighbours: 1");
 }

@@ -67,7 +67,7 @@ fn pipelined_queries_are_all_answered_in_order() {
 
 #[test]
 fn stalled_connections_and_malformed_datagrams_keep_no_one_out() {
-    let server = serve("", "tcp_connections = 4\ntcp_idle_seconds = 600");
+    let server = serve("", "tcp_connections = 4\ntcp_idle = '10m'");
     let stalled: Vec<_> = (0..20)
         .map(|_| connect(server.address.port()))
         .inspect(|mut stream| _ = stream.write(b"\0"))
@@ -90,7 +90,7 @@ fn stalled_connections_and_malformed_datagrams_keep_no_one_out() {
 
 #[test]
 fn an_idle_connection_is_closed() {
-    let server = serve("", "tcp_idle_seconds = 1");
+    let server = serve("", "tcp_idle = '1s'");
     assert!(is_closed(&connect(server.address.port())));
 }
 

@@ -163,7 +163,7 @@ fn neither_a_lost_key_nor_a_journal_under_a_signed_file_makes_a_zone_bogus() {
 #[test]
 fn signatures_are_renewed_before_they_expire() {
     in_namespace(|| {
-        let server = signing("signature_seconds = 8");
+        let server = signing("signature_validity = '8s'");
         let signature = || server.ask("ns.example A +dnssec").answer.pop();
         let first = signature();
         for _ in 0..10 {

@@ -275,7 +275,7 @@ fn a_full_disk_refuses_updates_and_loses_none() {
         );
         fs::write(disk.path().join("ballast"), [1; 16 << 10]).unwrap();
         let config = format!(
-            "sign = 'keys'\nsignature_seconds = 4\nstate_dir = {:?}\n[[zone]]\norigin = 'example'\nfile = 'example.zone'\nallow_update = ['127.0.0.1']",
+            "sign = 'keys'\nsignature_validity = '4s'\nstate_dir = {:?}\n[[zone]]\norigin = 'example'\nfile = 'example.zone'\nallow_update = ['127.0.0.1']",
             disk.path().display().to_string()
         );
         let server = Daemon::configured(&config, APEX);
@@ -317,8 +317,23 @@ fn kdig_and_dig_ask_over_tls_and_get_cookies() {
             -subj /CN=ns.example -addext subjectAltName=DNS:ns.example";
         output(Command::new("openssl").args(request.split(' ')).current_dir(&folder));
         fs::write(folder.path().join("example.zone"), APEX).unwrap();
-        let config = "zone_dirs = ['.']\n[tls]\nlisten = ['127.0.0.1:853']\ncertificate = 'cert.pem'\nkey = 'key.pem'";
+        let config = "zone_dirs = ['.']\n[tls]\nlisten = ['127.0.0.1']\ncertificate = 'cert.pem'\nkey = 'key.pem'";
         fs::write(folder.path().join("config.toml"), config).unwrap();
+        fs::copy(folder.path().join("cert.pem"), folder.path().join("ca.pem")).unwrap();
+        for name in ["cert.pem", "key.pem"] {
+            let check = || {
+                let mut command = Command::new(melange_tests::program("melange-dns"));
+                command.args(["check", "--config", "config.toml"]).current_dir(&folder).output()
+            };
+            let (path, saved) =
+                (folder.path().join(name), |text: &str| text.replace('\n', "\t\r\n"));
+            let text = fs::read_to_string(&path).unwrap();
+            fs::write(&path, "").unwrap();
+            let said = String::from_utf8(check().unwrap().stderr).unwrap();
+            assert!(said.contains(&format!("{name}: it has no ")), "{said}");
+            fs::write(&path, format!("\u{feff}{}", saved(&text).trim_end())).unwrap();
+            assert!(check().unwrap().status.success());
+        }
         let server = Daemon::start_in(folder, "serve --config config.toml");
         let ask = |client, flags: &str| {
             output(
@@ -328,7 +343,7 @@ fn kdig_and_dig_ask_over_tls_and_get_cookies() {
                     .current_dir(&server.folder),
             )
         };
-        assert_eq!(ask("kdig", "+short +tls-ca=cert.pem +tls-hostname=ns.example"), "192.0.2.53\n");
+        assert_eq!(ask("kdig", "+short +tls-ca=ca.pem +tls-hostname=ns.example"), "192.0.2.53\n");
         assert_eq!(ask("dig", "+short +tls"), "192.0.2.53\n");
         assert!(ask("dig", "+cookie").contains(" (good)\n"));
     });

@@ -219,12 +219,12 @@ fn a_publisher_waits_for_its_link_to_come_up() {
 fn an_absent_name_or_interface_fails_and_an_empty_browse_does_not() {
     with_avahi(IPV4, || {
         for (flag, error) in
-            [("--timeout=0.3", "cellar was not found"), ("-ieth9", "no interface named eth9")]
+            [("--timeout=300ms", "cellar was not found"), ("-ieth9", "no interface named eth9")]
         {
             let done = ours(&["resolve", flag, "cellar"]).output().unwrap();
             assert_eq!(done.status.code(), Some(1));
             assert!(String::from_utf8_lossy(&done.stderr).contains(error));
         }
-        assert_eq!(output(&mut ours(&["browse", "--timeout=0.3", "_none._tcp"])), "");
+        assert_eq!(output(&mut ours(&["browse", "--timeout=300ms", "_none._tcp"])), "");
     });
 }

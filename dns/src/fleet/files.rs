@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use data_encoding::{BASE64, HEXLOWER};
 use ring::digest::{SHA256, digest};
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::pki_types::pem::PemObject;
 use tempfile::NamedTempFile;
 
 use super::Signing;
@@ -72,7 +74,7 @@ pub(super) fn key(signing: &Signing, origin: Name<'_>, ds: &Path) -> io::Result<
                 false,
             )?;
         }
-        let der = <rustls::pki_types::PrivatePkcs8KeyDer<'_> as rustls::pki_types::pem::PemObject>::from_pem_slice(&fs::read(&path)?);
+        let der = PrivatePkcs8KeyDer::from_pem_slice(&crate::pem::read(&path)?);
         der.ok()
             .and_then(|der| SigningKey::from_pkcs8(der.secret_pkcs8_der()))
             .ok_or_else(|| io::Error::other("not a P-256 or Ed25519 key in PKCS#8"))

@@ -15,6 +15,7 @@ mod metrics;
 mod service;
 mod sockets;
 mod tcp;
+mod tls;
 mod udp;
 
 use std::io;
@@ -29,6 +30,7 @@ pub use authority::Authority;
 pub use metrics::Metrics;
 pub use service::{Handled, MAX_DEFERRED, Replies, Service};
 pub use sockets::Sockets;
+pub use tls::Identity;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 

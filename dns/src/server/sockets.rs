@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
-use std::path::Path;
 use std::sync::Arc;
 
 use nix::sys::socket::{setsockopt, sockopt};
@@ -10,10 +9,9 @@ use rustix::net::sockopt::{
     Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
 };
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use socket2::{Domain, Socket, Type};
 
+use super::Identity;
 use super::Settings;
 use crate::Responder;
 
@@ -47,34 +45,10 @@ impl Sockets {
         Ok(Self { settings, udp, tcp })
     }
 
-    /// Also listens for DNS over TLS (RFC 7858), with a certificate chain and its key in PEM files.
-    pub fn bind_tls(
-        &mut self,
-        addresses: &[SocketAddr],
-        chain: &Path,
-        key: &Path,
-    ) -> io::Result<()> {
-        let unread = |path: &Path, error| io::Error::other(format!("{}: {error}", path.display()));
-        let certificates = CertificateDer::pem_file_iter(chain)
-            .and_then(Iterator::collect)
-            .map_err(|error| unread(chain, error))?;
-        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unread(key, error))?;
-        #[expect(
-            deprecated,
-            reason = "for its lack of post-quantum key exchange, which the manual states"
-        )]
-        let provider = rustls::crypto::ring::default_provider();
-        let versions = ServerConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions();
-        let config = versions
-            .and_then(|it| it.with_no_client_auth().with_single_cert(certificates, private));
-        let mut config = config.map_err(|error| {
-            io::Error::other(format!("{} and {}: {error}", chain.display(), key.display()))
-        })?;
-        config.alpn_protocols = vec![b"dot".to_vec()];
-        let config = Arc::new(config);
+    /// Also listens for DNS over TLS (RFC 7858).
+    pub fn bind_tls(&mut self, addresses: &[SocketAddr], identity: &Identity) -> io::Result<()> {
         for &address in addresses {
-            self.tcp.push((listener(address).map_err(at(address))?, Some(config.clone())));
+            self.tcp.push((listener(address).map_err(at(address))?, Some(identity.0.clone())));
         }
         Ok(())
     }

@@ -12,10 +12,12 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, Error, FromArgMatches, Parser};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 #[derive(Args)]
 #[command(next_help_heading = "Installation")]
@@ -55,6 +57,12 @@ pub fn try_matches(command: Command) -> Result<ArgMatches, Error> {
     }
 }
 
+/// Reads an argument such as `500ms` or `2m`. A bare number is seconds.
+pub fn time(text: &str) -> Result<Duration, humantime::DurationError> {
+    let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
+    humantime::parse_duration(&format!("{text}{unit}"))
+}
+
 fn print_completions(shell: Shell, mut command: Command) -> io::Result<()> {
     // The generator panics if its output fails.
     let (name, mut script) = (command.get_name().to_owned(), Vec::new());
@@ -68,7 +76,24 @@ fn print_completions(shell: Shell, mut command: Command) -> io::Result<()> {
 
 #[expect(clippy::unnecessary_debug_formatting, reason = "a name is escaped for the terminal")]
 fn write_pages(folder: &Path, command: Command) -> io::Result<()> {
+    let source = command.render_version();
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(command, folder))
+        .and_then(|()| write_page(folder, &command, source.trim_end()))
         .map_err(|error| io::Error::other(format!("{folder:?}: {error}")))
+}
+
+/// The page of `command`, and those of its subcommands.
+fn write_page(folder: &Path, command: &Command, source: &str) -> io::Result<()> {
+    let usage = command.clone().render_usage().to_string();
+    let usage = usage.trim_start_matches("Usage: ").to_owned();
+    let (man, mut page) =
+        (Man::new(command.clone().override_usage(usage)).source(source), Vec::new());
+    man.render(&mut page)?;
+    // Commands are for copying, so they are neither filled nor hyphenated.
+    let page =
+        String::from_utf8_lossy(&page).replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n.nf\n");
+    std::fs::write(folder.join(man.get_filename()), page)?;
+    command.get_subcommands().try_for_each(|command| write_page(folder, command, source))
 }

@@ -40,8 +40,8 @@ fn scene(page: &str) -> Scene {
         },
         "net" => showing(&["3 received", "hello\n", "ANSWER: 1", "Hello, guest"]),
         "plan-nodes" => Scene {
-            setup: r#"printf '10.0.0.1 n1\n10.0.0.2 n2\n' >hosts
-                echo 'svc double : int -> int  fun back() = OnRemote(|print|(double(617)), getSrc(), 1, defaultRoute)' >use.plan"#,
+            setup: r"printf '10.0.0.1 n1\n10.0.0.2 n2\n' >hosts
+                echo 'svc double : int -> int  fun back() = OnRemote(|print|(double(617)), getSrc(), 1, defaultRoute)' >use.plan",
             then: "melange-plan inject --at n2 --count 1 use.plan back",
             ..showing(&["reply from n2", "1234\n"])
         },

@@ -32,6 +32,7 @@ fn each_program_completes_its_flags_and_has_them_in_its_pages() {
         output(Command::new(program(name)).arg("--man-pages").arg(folder.path()));
         let page = fs::read_to_string(folder.path().join(format!("{page}.1"))).unwrap();
         assert!(page.contains(&flag.replace('-', r"\-")), "{page}");
+        assert!(!page.contains(".SH EXTRA"), "{page}");
     }
 }
 

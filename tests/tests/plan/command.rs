@@ -89,6 +89,8 @@ fn mistakes_name_their_file_and_line() {
     );
     write("hosts", "10.0.0.1 n1\n");
     assert!(refused("node --config n.toml").contains("n.toml: line 5: the hosts file has no `n9`"));
+    write("n.toml", "version = 2\nname = 'n1'\nhosts = 'hosts'");
+    assert!(refused("node --config n.toml").contains("line 1: this program reads version 1"));
     assert!(refused("keygen hosts").contains("exists"));
 }
 
@@ -104,7 +106,7 @@ fn two_nodes_on_loopback_serve_their_applications() {
     let nodes = [(0, 1), (1, 0)].map(|(own, other)| {
         let (link, peer, applications, key) = (ports[own], ports[other], ports[own + 2], key.trim());
         let text = format!(
-            "name = 'n{own}'\nhosts = 'hosts'\napplications = '{applications}'\nallowed-keys = ['{key}']
+            "name = 'n{own}'\nhosts = 'hosts'\napplications = '{applications}'\nallowed_keys = ['{key}']
              [[link]]\nudp = '{link}'\nneighbours = {{ n{other} = '{peer}' }}"
         );
         fs::write(folder.path().join(format!("n{own}.toml")), text).unwrap();

@@ -10,6 +10,8 @@ use melange_dns::text::{Mnemonic, PresentedData};
 use melange_dns::wire::{NameBuf, Record};
 use melange_dns::zonefile::{self, Severity};
 
+use crate::{config, system};
+
 /// Report every problem of a zone file
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -38,8 +40,10 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut zones = Vec::from_iter(arguments.origin.zip(arguments.file.clone()));
     if let Some(path) = &arguments.config {
-        let planned = crate::config::Arguments::of_config(path).resolve()?.1.zones.into_iter();
-        zones.extend(planned.filter_map(|zone| {
+        let (process, plan) = config::Arguments::of_config(path).resolve()?;
+        process.tls.as_ref().map(config::Tls::identity).transpose()?;
+        process.user.as_deref().map(system::find_user).transpose()?;
+        zones.extend(plan.zones.into_iter().filter_map(|zone| {
             if let Role::Primary(plan) = zone.role { Some((zone.origin, plan.file)) } else { None }
         }));
     }

@@ -6,12 +6,11 @@ use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use melange_dns::CookieSecret;
 use melange_dns::fleet::{Plan, PrimaryPlan, Role, SecondaryPlan, Signing, ZonePlan};
-use melange_dns::server::Settings;
+use melange_dns::server::{Identity, Settings};
 use melange_dns::sign::Algorithm;
 use melange_dns::tsig::Key;
 use melange_dns::wire::NameBuf;
@@ -22,7 +21,7 @@ use crate::values::{Address, Text};
 
 /// The newest format of the file.
 const VERSION: u32 = 1;
-const SIGNATURE_SECONDS: u32 = 14 * 24 * 3600;
+const SIGNATURE_SECONDS: u64 = 14 * 24 * 3600;
 const MAX_TRANSFER_BYTES: u64 = 1 << 30;
 
 /// Answer queries from zones. SIGHUP reloads them, and SIGTERM stops the server
@@ -73,7 +72,7 @@ struct File {
     user: Option<String>,
     metrics: Option<SocketAddr>,
     udp_size: Option<u16>,
-    tcp_idle_seconds: Option<NonZero<u16>>,
+    tcp_idle: Option<Text<humantime::Duration>>,
     tcp_connections: Option<NonZero<usize>>,
     rate_limit: Option<u32>,
     cookie_secret: Option<String>,
@@ -81,7 +80,7 @@ struct File {
     state_dir: Option<PathBuf>,
     sign: Option<PathBuf>,
     sign_algorithm: Option<String>,
-    signature_seconds: Option<u32>,
+    signature_validity: Option<Text<humantime::Duration>>,
     max_transfer_bytes: Option<u64>,
     allow_transfer: Vec<String>,
     notify: Vec<String>,
@@ -93,9 +92,19 @@ struct File {
 #[derive(Clone, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tls {
-    pub listen: Vec<SocketAddr>,
-    pub certificate: PathBuf,
-    pub key: PathBuf,
+    listen: Vec<Text<Address<853>>>,
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+impl Tls {
+    pub(crate) fn addresses(&self) -> Vec<SocketAddr> {
+        self.listen.iter().map(|address| address.0.0).collect()
+    }
+
+    pub(crate) fn identity(&self) -> Result<Identity> {
+        Ok(Identity::load(&self.certificate, &self.key)?)
+    }
 }
 
 #[derive(Deserialize)]
@@ -221,9 +230,7 @@ impl File {
             },
             threads: self.threads.map_or(usual.threads, Into::into),
             udp_size: self.udp_size.unwrap_or(usual.udp_size),
-            tcp_idle: self
-                .tcp_idle_seconds
-                .map_or(usual.tcp_idle, |seconds| Duration::from_secs(seconds.get().into())),
+            tcp_idle: self.tcp_idle.map_or(usual.tcp_idle, |time| *time.0),
             tcp_connections: self.tcp_connections.unwrap_or(usual.tcp_connections),
             rate_limit: self.rate_limit.map_or(usual.rate_limit, NonZero::new),
             cookie_secret: self
@@ -233,6 +240,7 @@ impl File {
                 .transpose()?,
         };
         ensure!((512..=4096).contains(&settings.udp_size), "udp_size is from 512 to 4096");
+        ensure!((1..=86_400).contains(&settings.tcp_idle.as_secs()), "tcp_idle is from 1s to 1d");
         Ok(settings)
     }
 
@@ -314,15 +322,12 @@ impl File {
             Some("ed25519") => Algorithm::Ed25519,
             Some(_) => bail!("sign_algorithm is ecdsap256sha256 or ed25519"),
         };
-        let validity = self.signature_seconds.unwrap_or(SIGNATURE_SECONDS);
-        ensure!(
-            (4..=366 * 24 * 3600).contains(&validity),
-            "signature_seconds is from 4 seconds to a year"
-        );
+        let seconds = self.signature_validity.map_or(SIGNATURE_SECONDS, |time| time.0.as_secs());
+        ensure!((4..=366 * 24 * 3600).contains(&seconds), "signature_validity is from 4s to 366d");
         Ok(Signing {
             key_dir: self.sign.clone().context("signing needs `sign`, the folder of the keys")?,
             algorithm,
-            validity,
+            validity: seconds.try_into()?,
         })
     }
 }

@@ -22,7 +22,7 @@ const LINGER: Duration = Duration::from_millis(150);
 #[command(after_help = "\
 Examples:
   melange-dns mdns publish --host attic 'Attic printer' _ipp._tcp 631 rp=queue
-  melange-dns mdns browse --timeout 3 _ipp._tcp
+  melange-dns mdns browse --timeout 3s _ipp._tcp
   melange-dns mdns resolve attic.local
   melange-dns mdns resolve 'Attic printer' _ipp._tcp")]
 pub(crate) struct Arguments {
@@ -39,8 +39,8 @@ enum Action {
     Publish(Publish),
     /// Print the instances of a type as they come (+), change (=) and go (-)
     Browse {
-        /// Stop after this time
-        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        /// Stop after this time, such as 3s
+        #[arg(long, value_name = "TIME", value_parser = melange_usage::time)]
         timeout: Option<Duration>,
         /// A type such as `_http._tcp` [default: list the types]
         #[arg(value_name = "TYPE", value_parser = service_type)]
@@ -49,7 +49,7 @@ enum Action {
     /// Print a host or an instance, or fail if there is none
     Resolve {
         /// Give up after this time
-        #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "5")]
+        #[arg(long, value_name = "TIME", value_parser = melange_usage::time, default_value = "5s")]
         timeout: Duration,
         /// A host, an instance as `browse` prints it, or with TYPE the plain name of an instance
         name: String,
@@ -203,8 +203,4 @@ fn line(finding: &Finding, interfaces: &[Interface]) -> String {
         None if addresses.is_empty() => name.to_string(),
         None => format!("{name}\t{addresses}"),
     }
-}
-
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }

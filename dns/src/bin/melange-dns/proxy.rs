@@ -26,7 +26,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:53")]
     listen: Vec<Address>,
     /// The clients to serve, in the place of loopback
-    #[arg(long, value_name = "CIDR", value_parser = network)]
+    #[arg(long, value_name = "CIDR", value_parser = crate::values::network)]
     allow: Vec<IpNet>,
     /// The UDP workers for each address [default: one for each core]
     #[arg(long, value_name = "N")]
@@ -64,10 +64,4 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     while signals.wait()? == Signal::SIGHUP {}
     tracing::info!("stopping");
     Ok(ExitCode::SUCCESS)
-}
-
-fn network(text: &str) -> Result<IpNet, &'static str> {
-    text.parse()
-        .or_else(|_| text.parse::<std::net::IpAddr>().map(IpNet::from))
-        .map_err(|_| "expected a network such as 192.0.2.0/24, or an address")
 }

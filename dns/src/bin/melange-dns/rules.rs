@@ -1,16 +1,14 @@
 //! Who may do what, and which servers to talk to, as the configuration says it.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ipnet::IpNet;
 use melange_dns::fleet::{Remote, Rule};
 use melange_dns::text::parse_type;
 use melange_dns::tsig::Key;
 use melange_dns::wire::NameBuf;
 
-use crate::values::Address;
+use crate::values::{Address, network};
 
 /// `[NETWORK] [key NAME] [below NAME] [type TYPE]`
 pub(crate) fn rule(text: &str, keys: &[Arc<Key>]) -> Result<Rule> {
@@ -25,9 +23,7 @@ pub(crate) fn rule(text: &str, keys: &[Arc<Key>]) -> Result<Rule> {
                 .replace(parse_type(value()?.as_bytes()).context("the type is not known")?)
                 .is_some(),
             _ => {
-                let network =
-                    word.parse::<IpNet>().or_else(|_| word.parse::<IpAddr>().map(IpNet::from));
-                let network = network.map_err(|_| {
+                let network = network(word).map_err(|_| {
                     anyhow!("expected a network such as 192.0.2.0/24, `key`, `below` or `type`")
                 })?;
                 rule.network.replace(network).is_some()

@@ -25,7 +25,7 @@ pub(crate) fn run(arguments: Arguments) -> Result<ExitCode> {
     let (process, plan) = arguments.resolve()?;
     let mut sockets = Sockets::bind(process.settings.clone())?;
     if let Some(tls) = &process.tls {
-        sockets.bind_tls(&tls.listen, &tls.certificate, &tls.key)?;
+        sockets.bind_tls(&tls.addresses(), &tls.identity()?)?;
     }
     let endpoint = process.metrics.map(Endpoint::bind).transpose()?;
     system::become_user(process.user.as_deref())?;

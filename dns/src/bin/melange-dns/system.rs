@@ -23,6 +23,10 @@ pub(crate) fn prepare() -> Result<SigSet> {
     Ok(signals)
 }
 
+pub(crate) fn find_user(name: &str) -> Result<User> {
+    User::from_name(name)?.with_context(|| format!("there is no user {name:?}"))
+}
+
 /// Becomes the user `name`, for good.
 pub(crate) fn become_user(name: Option<&str>) -> Result<()> {
     let Some(name) = name else {
@@ -31,7 +35,7 @@ pub(crate) fn become_user(name: Option<&str>) -> Result<()> {
         }
         return Ok(());
     };
-    let user = User::from_name(name)?.with_context(|| format!("there is no user {name:?}"))?;
+    let user = find_user(name)?;
     if user.uid != Uid::effective() {
         let become_user = || {
             initgroups(&CString::new(name)?, user.gid)?;

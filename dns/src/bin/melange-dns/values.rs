@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
 /// A value that the file has as a string.
@@ -25,17 +26,24 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
     }
 }
 
-/// An address whose port is 53 unless it has one.
+/// An address whose port is `PORT` unless it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Address(pub SocketAddr);
+pub(crate) struct Address<const PORT: u16 = 53>(pub SocketAddr);
 
-impl FromStr for Address {
+impl<const PORT: u16> FromStr for Address<PORT> {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let address = text.parse().or_else(|_| text.parse().map(|ip: IpAddr| (ip, 53).into()));
+        let address = text.parse().or_else(|_| text.parse().map(|ip: IpAddr| (ip, PORT).into()));
         address
             .map(Self)
             .map_err(|_| "expected an address such as 192.0.2.1:53 or [2001:db8::1]:53")
     }
+}
+
+/// A network, or one address.
+pub(crate) fn network(text: &str) -> Result<IpNet, &'static str> {
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected a network such as 192.0.2.0/24, or an address")
 }

@@ -59,8 +59,8 @@ struct Chat {
     #[arg(long, default_value = "", hide_default_value = true)]
     name: String,
     /// The silence after which a member counts as failed
-    #[arg(long, value_name = "MILLISECONDS", default_value_t = 2000)]
-    timeout: u64,
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = melange_usage::time)]
+    timeout: Duration,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -139,7 +139,7 @@ fn configure(arguments: &Chat) -> Result<Config> {
     config.properties.set(Properties::TOTAL, arguments.total);
     config.multicast = arguments.multicast;
     config.name.clone_from(&arguments.name);
-    config.timeout = Duration::from_millis(arguments.timeout);
+    config.timeout = arguments.timeout;
     Ok(config)
 }
 
@@ -165,9 +165,7 @@ async fn cast(
 async fn print(mut events: Events, arguments: &Chat, enough: oneshot::Sender<()>) -> Result<()> {
     let (printer, mut enough, mut unanswered) =
         (Printer::start(), Some(enough), !arguments.peer.is_empty());
-    let mut patience = std::pin::pin!(tokio::time::sleep(
-        Duration::from_millis(arguments.timeout).saturating_mul(3)
-    ));
+    let mut patience = std::pin::pin!(tokio::time::sleep(arguments.timeout.saturating_mul(3)));
     loop {
         let event = tokio::select! {
             biased;

@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     #[command(flatten)]
     session: Session,
     /// End when nothing has come back for this long
-    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = time)]
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = melange_usage::time)]
     wait: Duration,
     /// Sign the chunk with this secret key, so that it may use privileged services
     #[arg(long, value_name = "KEY_FILE")]
@@ -47,14 +47,6 @@ struct Session {
     /// Write the blobs that are delivered to this file
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-}
-
-/// A bare number is seconds.
-fn time(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(&format!(
-        "{text}{}",
-        if text.parse::<f64>().is_ok() { "s" } else { "" }
-    ))
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {

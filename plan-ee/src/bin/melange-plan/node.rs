@@ -38,7 +38,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<ExitCode> {
         (settings.hosts.name(settings.host).to_string(), settings.neighbours.len());
     let router = Router::start(driver.node(), settings).context(crate::named(&arguments.config))?;
     let _running = driver.start()?;
-    writeln!(io::stderr(), "melange-plan: {name} is up, with {neighbours} neighbours")?;
+    writeln!(io::stderr(), "melange-plan: {name} is up; neighbours: {neighbours}")?;
 
     let domain = router.domain().clone();
     std::thread::spawn(move || {

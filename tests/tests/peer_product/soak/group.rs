@@ -15,7 +15,7 @@ use super::{Soak, damaged};
 
 /// The timeout is for a machine that is busy.
 const CHAT: &str =
-    "melange-group chat --key-file group.key --total --timeout 10000 --peer 127.0.0.1:7001";
+    "melange-group chat --key-file group.key --total --timeout 10s --peer 127.0.0.1:7001";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) fn add(soak: &mut Soak<'_>) {

@@ -87,7 +87,9 @@ impl Soak<'_> {
         let counts: Vec<_> = thread::scope(|scope| {
             let threads: Vec<_> =
                 self.loads.iter_mut().map(|load| scope.spawn(|| load.repeat(&stop))).collect();
-            while start.elapsed() < time && !threads.iter().any(|thread| thread.is_finished()) {
+            while start.elapsed() < time
+                && !threads.iter().any(std::thread::ScopedJoinHandle::is_finished)
+            {
                 samples.push(Usage::of_trees(&ids));
                 thread::sleep(Duration::from_millis(500));
             }
@@ -100,7 +102,7 @@ impl Soak<'_> {
             match count {
                 Some(count) => println!("{count:>8} x {}", load.name),
                 None => {
-                    faults.push(format!("{}: it failed after {:?}", load.name, start.elapsed()))
+                    faults.push(format!("{}: it failed after {:?}", load.name, start.elapsed()));
                 }
             }
         }
@@ -110,7 +112,7 @@ impl Soak<'_> {
                 .chunks(samples.len().div_ceil(5))
                 .map(|fifth| Usage::floor(fifth.iter().map(|all| all[index])))
                 .collect();
-            println!("{name:>12} {}", Vec::from_iter(floors.iter().map(Usage::to_string)).concat());
+            println!("{name:>12} {}", floors.iter().map(Usage::to_string).collect::<String>());
             // Caches fill in the first fifth.
             if let [_, warm, .., last] = floors[..]
                 && (last.memory > warm.memory + SLACK || last.descriptors > warm.descriptors)

@@ -62,7 +62,7 @@ pub(super) fn add(soak: &mut Soak<'_>) {
     let openings = [exchange(b"SSH-2.0-soak\r\n")];
     assert!(openings[0].len() > 200, "{openings:?}");
     soak.load("sshd: a damaged handshake", 700, move |rng| {
-        drop(exchange(&damaged(&openings, rng)))
+        drop(exchange(&damaged(&openings, rng)));
     });
 }
 
