@@ -54,7 +54,7 @@ def crate(name):
 headers = [f"protocols/src/{name}.rs" for name in "arp ethernet icmp icmpv6 igmp ip ipv4 ipv6 link tcp udp".split()]
 for work, paths, peers in [
     ("Headers from Ethernet to TCP", headers, {"etherparse": crate("etherparse"), "pnet_packet": crate("pnet_packet")}),
-    ("DNS", ["dns/src", "protocols/src/dns"], {"NSD": debian("nsd"), "Knot": debian("knot", "src"), "BIND": debian("bind9", "bin", "lib")}),
+    ("DNS", ["dns/src", "protocols/src/dns"], {"Knot": debian("knot", "src"), "BIND": debian("bind9", "bin", "lib")}),
     ("SSH", ["ssh/src", "protocols/src/ssh", "protocols/src/sftp.rs", "protocols/src/socks.rs"], {"OpenSSH": debian("openssh")}),
     ("TCP/IP", ["netstack/src", *headers], {"smoltcp": crate("smoltcp"), "lwIP": debian("lwip", "src/core", "src/api", "src/netif/ethernet.c")}),
     ("Groups", ["group/src"], {"corosync": debian("corosync")}),
