@@ -11,11 +11,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "target/sources"
-TESTS = r"^(tests?|tests-fuzz|regress|fuzz|examples?|contrib|doc|debian|win32|\.pc)$"
+SKIPPED = "test,tests,tests-fuzz,regress,fuzz,example,examples,contrib,doc,debian,win32,openbsd-compat,.pc"
 
 
 def lines(*paths):
-    command = ["cloc", "--json", "--include-lang=C,C/C++ Header,Rust,yacc,lex", f"--not-match-d={TESTS}", r"--not-match-f=tests?\.rs$"]
+    command = ["cloc", "--json", "--include-lang=C,C/C++ Header,Rust,yacc,lex", f"--exclude-dir={SKIPPED}", r"--not-match-f=tests?\.rs$"]
     return json.loads(subprocess.check_output([*command, *paths]))["SUM"]["code"]
 
 

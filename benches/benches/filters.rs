@@ -3,6 +3,7 @@
 
 #![allow(
     clippy::arithmetic_side_effects,
+    clippy::indexing_slicing,
     clippy::unwrap_used,
     reason = "a failure here ends a benchmark"
 )]
@@ -91,56 +92,67 @@ fn frames() -> Vec<Vec<u8>> {
     frames
 }
 
-/// A digest of which frames match.
-#[inline]
-fn run(frames: &[Vec<u8>], matches: impl Fn(&[u8]) -> bool) -> u64 {
+/// A digest of which frames match. Each filter and contestant has a loop of its own, as a program with one
+/// filter has: a call that has gone to two places is slower from then on, whichever it goes to.
+#[inline(never)]
+fn run<const FILTER: usize, const WAY: usize>(
+    frames: &[Vec<u8>],
+    matches: impl Fn(&[u8]) -> bool,
+) -> u64 {
+    black_box((FILTER, WAY));
     frames.iter().fold(0, |digest: u64, frame| digest.rotate_left(1) ^ u64::from(matches(frame)))
+}
+
+fn compare<const FILTER: usize>(criterion: &mut Criterion, frames: &[Vec<u8>]) {
+    let ((name, text, native), count) = (FILTERS[FILTER], frames.len().try_into().unwrap());
+    let program = Program::compile(text, LinkType::ETHERNET, Names::None).unwrap();
+    let [file, guarded] =
+        [Checks::Fewest, Checks::Every].map(|checks| program.certify_with(checks).unwrap());
+    let [checked, guarded] = [&file, &guarded].map(|file| check(file).unwrap());
+    let [proved, guarded] = [&checked, &guarded].map(|checked| checked.load().unwrap());
+    let theirs =
+        pcap::Capture::dead(pcap::Linktype::ETHERNET).unwrap().compile(text, true).unwrap();
+    // A filter is chosen at run time, so each is called through a pointer.
+    let native = black_box(native);
+    let race = Race::new(name, count)
+        .with("ours", || run::<FILTER, 0>(frames, |frame| proved.matches(frame, frame.len())))
+        .with("libpcap", || run::<FILTER, 1>(frames, |frame| theirs.filter(frame)))
+        .with("the same with every read tested", || {
+            run::<FILTER, 2>(frames, |frame| guarded.matches(frame, frame.len()))
+        })
+        .with("safe Rust", || run::<FILTER, 3>(frames, native))
+        .with("the interpreter", || {
+            run::<FILTER, 4>(frames, |frame| program.matches(frame, frame.len()))
+        });
+    let start = Race::new(format!("{name}, once"), 1)
+        .with("ours, to check it", || check(black_box(&file)).unwrap().code().len() as u64)
+        .with("ours, to check, map and unmap it", || {
+            check(black_box(&file))
+                .inspect(|checked| drop(checked.load().unwrap()))
+                .unwrap()
+                .code()
+                .len() as u64
+        });
+    race.run(criterion);
+    start.run(criterion);
+    for (part, size) in [("code", checked.code().len()), ("proof", checked.proof_size())] {
+        report(
+            name,
+            "bytes",
+            &format!("ours, its {part}"),
+            [f64::from(u32::try_from(size).unwrap())],
+        );
+    }
 }
 
 fn main() {
     let (mut criterion, frames) = (Criterion::default().configure_from_args(), &frames());
-    let count = frames.len().try_into().unwrap();
-    for (name, text, native) in FILTERS {
-        let program = Program::compile(text, LinkType::ETHERNET, Names::None).unwrap();
-        let [file, guarded] =
-            [Checks::Fewest, Checks::Every].map(|checks| program.certify_with(checks).unwrap());
-        let [checked, guarded] = [&file, &guarded].map(|file| check(file).unwrap());
-        let [proved, guarded] = [&checked, &guarded].map(|checked| checked.load().unwrap());
-        let theirs =
-            pcap::Capture::dead(pcap::Linktype::ETHERNET).unwrap().compile(text, true).unwrap();
-        // A filter is chosen at run time, so each is called through a pointer.
-        let native = black_box(native);
-        let race = Race::new(name, count)
-            .with("ours", || run(frames, |frame| proved.matches(frame, frame.len())))
-            .with("libpcap", || run(frames, |frame| theirs.filter(frame)))
-            .with("the same with every read tested", || {
-                run(frames, |frame| guarded.matches(frame, frame.len()))
-            })
-            .with("safe Rust", || run(frames, native))
-            .with("the interpreter", || run(frames, |frame| program.matches(frame, frame.len())));
-        let start = Race::new(format!("{name}, once"), 1)
-            .with("ours, to check it", || check(black_box(&file)).unwrap().code().len() as u64)
-            .with("ours, to check, map and unmap it", || {
-                check(black_box(&file))
-                    .inspect(|checked| drop(checked.load().unwrap()))
-                    .unwrap()
-                    .code()
-                    .len() as u64
-            });
-        race.run(&mut criterion);
-        start.run(&mut criterion);
-        for (part, size) in [("code", checked.code().len()), ("proof", checked.proof_size())] {
-            report(
-                name,
-                "bytes",
-                &format!("ours, its {part}"),
-                [f64::from(u32::try_from(size).unwrap())],
-            );
-        }
+    for compare in [compare::<0>, compare::<1>, compare::<2>, compare::<3>] {
+        compare(&mut criterion, frames);
     }
     let all = Program::compile("", LinkType::ETHERNET, Names::None).unwrap().certify().unwrap();
     let all = check(&all).unwrap().load().unwrap();
-    Race::new("A filter that reads nothing", count)
-        .with("ours", || run(frames, |frame| all.matches(frame, frame.len())))
+    Race::new("A filter that reads nothing", frames.len().try_into().unwrap())
+        .with("ours", || run::<4, 0>(frames, |frame| all.matches(frame, frame.len())))
         .run(&mut criterion);
 }

@@ -2,11 +2,12 @@
 
 #![expect(unsafe_code, reason = "the checker has shown what the compiler cannot")]
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::mem::MaybeUninit;
 
 use melange_protocols::link::LinkType;
-use memmap2::{Mmap, MmapMut};
+use mmap_rs::{Mmap, MmapOptions};
 
 use super::{Checked, MAX_PACKET, SCRATCH_WORDS};
 
@@ -28,14 +29,23 @@ impl Checked {
     /// Copies the code to memory of its own, which stops being writable as it becomes executable.
     pub fn load(&self) -> io::Result<Filter> {
         let code = [&ENDBR64, self.code.as_slice()].concat();
-        let mut memory = MmapMut::map_anon(code.len())?;
+        let options = MmapOptions::new(code.len()).map(|it| it.with_address(nearby()));
+        let mut memory = options.and_then(MmapOptions::map_mut).map_err(io::Error::other)?;
         memory.copy_from_slice(&code);
-        let memory = memory.make_exec()?;
+        let memory = memory.make_exec().map_err(|(_, error)| io::Error::other(error))?;
         // SAFETY: the mapping is executable, and lives as long as the pointer. `check` has shown
         // that its bytes are a function with this convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(memory.as_ptr()) };
         Ok(Filter { entry, link: self.link, _memory: memory })
     }
+}
+
+/// A random page below this program's code, as a call to where mappings usually go, terabytes away, takes
+/// half as long again. It is only a hint: the kernel chooses another place if this one is taken, or is 0.
+fn nearby() -> usize {
+    let distance = RandomState::new().hash_one(()) & 0xffff_f000;
+    let own = (nearby as *const ()).addr() & !0xfff;
+    own.saturating_sub(usize::try_from(distance).unwrap_or_default())
 }
 
 impl Filter {
