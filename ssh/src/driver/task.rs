@@ -24,6 +24,8 @@ use crate::{Error, Settings};
 const LINGER: Duration = Duration::from_secs(5);
 /// The bytes from which a round is one of a bulk transfer.
 const BULK: usize = 16 << 10;
+/// A smaller round has kept up with its source, and so is followed by sleep.
+const BEHIND: usize = 64 << 10;
 
 struct Task {
     wire: Wire,
@@ -130,7 +132,9 @@ impl Task {
         if is_busy && size < BULK {
             cx.waker().wake_by_ref();
         } else if is_busy {
-            self.courtesy.give_way();
+            if size >= BEHIND {
+                self.courtesy.give_way();
+            }
             // Unlike a plain wake, this also lets the future of `block_on` run first. It costs a system call.
             let _ = pin!(tokio::task::yield_now()).poll(cx);
         }
