@@ -16,8 +16,8 @@ use super::{Soak, damaged};
 pub(super) fn add(soak: &mut Soak<'_>) {
     // Long answers to ever new names fill the proxy's cache in the first minute.
     let text = format!("\"{}\"", "x".repeat(250));
-    let zone =
-        format!("{APEX}$GENERATE 0-255 host$ A 192.0.2.$\n*.wild TXT {text} {text} {text}\n");
+    let hosts = "$GENERATE 0-255 host$ A 192.0.2.$\n$GENERATE 0-2999 gap$ A 192.0.2.1";
+    let zone = format!("{APEX}{hosts}\n*.wild TXT {text} {text} {text}\n");
     soak.write("example.zone", &zone);
     let server = soak.serve(
         "dns serve",
@@ -33,10 +33,14 @@ pub(super) fn add(soak: &mut Soak<'_>) {
         ask(soak, name, address, format!("TXT {text} {text} {text}"));
         abuse(soak, name, address);
     }
-    // The server keeps its latest 8 MiB of answers, which the load alone would take minutes to fill.
+    // The server keeps 8 MiB of the answers that were asked for twice, which the load alone would take minutes to fill.
     let asker = Asker::new(([127, 0, 0, 1], 53).into());
-    for any in 0..12_000 {
+    for any in (0..12_000).flat_map(|any| [any; 2]) {
         asker.ask(&query(&format!("first{any}.wild.example TXT +edns"))).unwrap();
+    }
+    // Likewise its table of denials, whose pages the kernel gives it only as they are used.
+    for gap in (0..3000).flat_map(|gap| [gap; 2]) {
+        asker.ask(&query(&format!("gap{gap}x.example A +dnssec"))).unwrap();
     }
     soak.load("dns serve: a reload", 5000, move |_| {
         kill(Pid::from_raw(server.cast_signed()), Signal::SIGHUP).unwrap();
