@@ -143,7 +143,10 @@ fn compare() -> Result<()> {
             "handshakes/s" => "Connect and log in, one at a time".into(),
             _ => "The server's memory for a connection".into(),
         };
-        for (name, results) in [("ours", rounds.iter().map(|it| it.0.to_string()).collect::<Vec<_>>()), ("russh", rounds.iter().map(|it| it.1.to_string()).collect())] {
+        for (name, results) in [
+            ("ours", rounds.iter().map(|it| it.0.to_string()).collect::<Vec<_>>()),
+            ("russh", rounds.iter().map(|it| it.1.to_string()).collect()),
+        ] {
             println!("figure\t{work}\t{job}\t{name}\t{}", results.join("\t"));
         }
     }
