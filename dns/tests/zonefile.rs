@@ -58,6 +58,8 @@ fn a_bom_and_any_line_ends_change_nothing() {
         let saved = format!("\u{feff}{}", text.replace('\n', end));
         assert_eq!(problems(&zonefile::parse(origin().as_name(), saved.as_bytes())), expected);
     }
+    let tabs = text.replace("b A wrong", "b\tA\twrong");
+    assert_eq!(problems(&zonefile::parse(origin().as_name(), tabs.as_bytes())), expected);
     let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(
         matches!(&problems(&zonefile::parse(origin().as_name(), &wide))[..], [only] if only.contains("UTF-16"))

@@ -27,9 +27,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
         origin.as_name(),
         &[b"$TTL 1\n@ SOA a. b. 1 2 3 4 5\n@ NS a.\n", text].concat(),
     );
-    // A quoted line keeps its tabs, as `printable` says.
-    let steers = |it: char| it.is_control() && it != '\t';
-    assert!(loaded.problems.iter().all(|problem| !problem.to_string().contains(steers)));
+    assert!(loaded.problems.iter().all(|problem| !problem.to_string().contains(char::is_control)));
     let Some(first) = records(&loaded) else { return };
     let printed: String = first
         .iter()

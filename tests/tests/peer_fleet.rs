@@ -331,6 +331,8 @@ fn kdig_and_dig_ask_over_tls_and_get_cookies() {
             fs::write(&path, "").unwrap();
             let said = String::from_utf8(check().unwrap().stderr).unwrap();
             assert!(said.contains(&format!("{name}: it has no ")), "{said}");
+            fs::write(&path, [b"Z\xfcrich\n", text.as_bytes()].concat()).unwrap();
+            assert!(check().unwrap().status.success());
             fs::write(&path, format!("\u{feff}{}", saved(&text).trim_end())).unwrap();
             assert!(check().unwrap().status.success());
         }

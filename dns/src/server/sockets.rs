@@ -11,8 +11,7 @@ use rustix::net::sockopt::{
 use rustls::ServerConfig;
 use socket2::{Domain, Socket, Type};
 
-use super::Identity;
-use super::Settings;
+use super::{Identity, Settings};
 use crate::Responder;
 
 /// Room for a burst of queries. The kernel may give less.

@@ -57,8 +57,7 @@ pub fn record(line: &str) -> Result<Vec<u8>, TextError> {
 /// The start of `text`, without its control characters.
 pub(crate) fn excerpt(text: &[u8]) -> String {
     const EXCERPT: usize = 200;
-    let start =
-        mpl_runtime::printable(String::from_utf8_lossy(text.get(..EXCERPT).unwrap_or(text)))
-            .to_string();
+    let start = String::from_utf8_lossy(text.get(..EXCERPT).unwrap_or(text)).replace('\t', " ");
+    let start = mpl_runtime::printable(start).to_string();
     if text.len() > EXCERPT { start + "..." } else { start }
 }
