@@ -114,7 +114,12 @@ fn five_replicas_end_equal_after_a_partition_and_a_kill_and_a_late_one_gets_the_
             }
         };
         all_have(&stores, "5 members, primary");
-        write(&stores, 0..100);
+        // A replica has no vote until it has the state, which its first answer shows.
+        write(&stores, 0..1);
+        for store in &stores {
+            store.printed(1);
+        }
+        write(&stores, 1..100);
         shell("ip link set port4 master aside; ip link set port5 master aside");
         write(&stores, 100..200);
         all_have(&stores[..3], "3 members, primary");
